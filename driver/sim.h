@@ -9,6 +9,7 @@
 #include "driver/driver.h"
 
 #define SIM_MAX_DEVICES 16
+#define SIM_MINIATURE_BYTES ((size_t)16 << 10)
 
 typedef struct sim_options {
     bool timed;
@@ -21,6 +22,16 @@ typedef struct sim_options {
     double in_bytes_per_s, out_bytes_per_s, both_bytes_per_s;
     bool virtual_memory, host_handles; /* true */
     bool abort_on_fault;               /* true; otherwise sim_count counts them */
+    /* False. A miniature machine is for tests that move pages by the million. Its granularity is
+     * SIM_MINIATURE_BYTES instead of 2 MiB, and its mappings are entries in a table, which cost no system
+     * call. So only copies, fills, digests and sim_translate reach its memory, and none can be exported. */
+    bool miniature;
+    /* In random mode, the share of event queries that run the streams until the event is complete; the rest
+     * advance them a little. 0. More spares a test the real time that its threads sleep between polls. */
+    double prompt_share;
+    /* The share of calls that create, map, unmap or queue after which the thread sleeps for a moment. 0.
+     * Locks are dropped around such calls, so this lets other threads in even on one core. */
+    double stall_share;
 } sim_options;
 
 sim_options sim_defaults(void);
@@ -29,6 +40,8 @@ const driver *sim_start(const sim_options *options);
 /* Drops queued work and frees everything. No other call may be running. */
 void sim_stop(void);
 const driver *sim_current(void);
+/* Of the machine that is running; 2 MiB if none is. */
+size_t sim_granularity_bytes(void);
 
 /* Gives the calling thread a current device, as cudaSetDevice does. */
 void sim_set_device(int device);
@@ -39,11 +52,14 @@ typedef struct sim_range {
 } sim_range;
 
 /* Queues a kernel; needs no enter(). Its ranges must stay mapped and accessible from now until it is
- * complete. `run` (optional) is the kernel: it may touch the ranges, and must not call the simulator. In
+ * complete. `run` (optional) is the kernel: it may touch the ranges, and call only sim_translate. In
  * timed mode it takes `duration_ns`, or longer if the link needs that to carry the ranges' host pages
  * `host_passes` times. A launch blocks while 1024 others are queued on its stream. */
 drv_status sim_launch(drv_stream stream, const sim_range *ranges, size_t count, uint64_t duration_ns,
                       double host_passes, void (*run)(void *context), void *context);
+/* For a running kernel: where the bytes at `pointer` really are. Cuts `bytes` down to those that follow on
+ * there. Only a miniature machine changes either. */
+void *sim_translate(const void *pointer, size_t *bytes);
 
 /* Work on a capturing stream is dropped. The end gives false if a call invalidated the capture. */
 void sim_capture_begin(drv_stream stream);
@@ -60,6 +76,7 @@ typedef struct sim_counts {
     size_t device_bytes[SIM_MAX_DEVICES], peak_device_bytes[SIM_MAX_DEVICES];
     size_t host_bytes, peak_host_bytes;
     uint64_t bytes_to_device, bytes_to_host, in_place_bytes;
+    uint64_t copies_to_device, copies_to_host;
     uint64_t calls; /* of the table's members that can fail */
     uint64_t injected_failures, faults;
 } sim_counts;

@@ -1,11 +1,12 @@
-/* Copies and checksums of simulated memory, at a cost that follows what was written and not the size. */
+/* Copies, fills and checksums of simulated memory, at a cost that follows what was written and not the size.
+ */
 #include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "driver/sim/internal.h"
 
-enum { DENSE_BYTES = 32 << 10, BUFFER_BYTES = 32 << 10 };
+enum { DENSE_BYTES = 32 << 10, BUFFER_BYTES = 32 << 10, CHUNK_WORDS = 64 };
 
 void sim_contents_discard(const sim_memory *memory, size_t offset, size_t bytes) {
     if (fallocate(memory->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, memory->offset + (off_t)offset,
@@ -17,6 +18,10 @@ void sim_contents_discard(const sim_memory *memory, size_t offset, size_t bytes)
 static void each_written(const sim_memory *memory, size_t offset, size_t bytes,
                          void (*visit)(size_t at, const uint64_t *data, size_t bytes, void *context),
                          void *context) {
+    if (memory->contents) {
+        visit(0, (const uint64_t *)(memory->contents + offset), bytes, context);
+        return;
+    }
     uint64_t buffer[BUFFER_BYTES / sizeof(uint64_t)];
     off_t start = memory->offset + (off_t)offset, end = start + (off_t)bytes;
     for (off_t at = start; at < end && (at = lseek(memory->fd, at, SEEK_DATA)) >= 0 && at < end;) {
@@ -37,6 +42,29 @@ static size_t clip(const sim_mapping *mapping, drv_address address, size_t bytes
     return left < bytes ? left : bytes;
 }
 
+static void *translate(const sim_mapping *mapping, drv_address address) {
+    return mapping && mapping->memory->contents
+               ? mapping->memory->contents + (address - mapping->span.address)
+               : (void *)address;
+}
+
+void *sim_translate(const void *pointer, size_t *bytes) {
+    const sim_mapping *mapping = sim.options.miniature ? sim_mapping_at((uintptr_t)pointer) : NULL;
+    *bytes = clip(mapping, (uintptr_t)pointer, *bytes);
+    return translate(mapping, (uintptr_t)pointer);
+}
+
+void sim_contents_fill(drv_address to, uint32_t word, size_t bytes) {
+    while (bytes) {
+        size_t step = bytes;
+        uint32_t *words = sim_translate((void *)to, &step);
+        for (size_t i = 0; i < step / sizeof word; i++)
+            words[i] = word;
+        to += step;
+        bytes -= step;
+    }
+}
+
 typedef struct destination {
     int fd;
     off_t offset;
@@ -52,8 +80,9 @@ void sim_contents_copy(drv_address to, drv_address from, size_t bytes) {
     while (bytes) {
         const sim_mapping *target = sim_mapping_at(to), *source = sim_mapping_at(from);
         size_t step = clip(target, to, clip(source, from, bytes));
-        if (!target || !source || step <= DENSE_BYTES || target->memory == source->memory) {
-            memmove((void *)to, (const void *)from, step);
+        if (sim.options.miniature || !target || !source || step <= DENSE_BYTES ||
+            target->memory == source->memory) {
+            memmove(translate(target, to), translate(source, from), step);
         } else {
             size_t offset = to - target->span.address;
             sim_contents_discard(target->memory, offset, step);
@@ -77,15 +106,37 @@ typedef struct running_sum {
     uint64_t halves[2];
 } running_sum;
 
-/* Words of zero add nothing, so holes and written zeros agree. */
+typedef unsigned __int128 wide;
+
+static uint64_t key[CHUNK_WORDS];
+static wide hash_of_zeros;
+
+/* NH, as in UMAC: under a random key, two different chunks agree once in 2^64. */
+static wide hash_chunk(const uint64_t *words) {
+    wide hash = 0;
+#pragma GCC unroll 32
+    for (size_t i = 0; i < CHUNK_WORDS; i += 2)
+        hash += (wide)(words[i] + key[i]) * (words[i + 1] + key[i + 1]);
+    return hash;
+}
+
+void sim_contents_draw_key(void) {
+    for (size_t i = 0; i < CHUNK_WORDS; i++)
+        key[i] = scramble(scramble(~sim.options.seed) + i);
+    hash_of_zeros = hash_chunk((uint64_t[CHUNK_WORDS]){0});
+}
+
+/* Chunks of zeros add nothing, so holes and written zeros agree. */
 static void add_part(size_t at, const uint64_t *data, size_t bytes, void *context) {
     running_sum *sum = context;
-    for (size_t i = 0; i < bytes / sizeof *data; i++) {
-        if (data[i] == 0)
+    for (size_t i = 0; i < bytes / sizeof *data; i += CHUNK_WORDS) {
+        wide hash = hash_chunk(data + i);
+        if (hash == hash_of_zeros)
             continue;
-        uint64_t key = scramble(sum->offset + at + i * sizeof *data + 1) ^ sim.options.seed;
-        sum->halves[0] += scramble(scramble(data[i]) ^ key);
-        sum->halves[1] += scramble(scramble(data[i] + key) + ~key);
+        uint64_t place = scramble(sum->offset + at + i * sizeof *data + 1);
+        uint64_t low = scramble((uint64_t)hash ^ place);
+        sum->halves[0] += low;
+        sum->halves[1] += scramble((uint64_t)(hash >> 64) ^ low);
     }
 }
 

@@ -7,7 +7,6 @@
 
 #include "driver/sim.h"
 
-#define SIM_GRANULE_BYTES ((size_t)2 << 20)
 #define SIM_QUEUE_DEPTH 1024
 
 /* Work that is not complete: counted in random mode, dated in timed mode. */
@@ -23,6 +22,7 @@ typedef struct sim_memory {
     size_t bytes;
     int fd; /* the contents lie in this file, at `offset` */
     off_t offset;
+    char *contents;    /* or here, on a miniature machine */
     size_t references; /* the handle, and each mapping */
     bool exported, imported;
     sim_busy busy;
@@ -101,6 +101,9 @@ __attribute__((format(printf, 1, 2))) void sim_fault(const char *format, ...);
 int sim_device(void);
 uint64_t sim_now_ns(void);
 uint64_t sim_random(void);
+bool sim_chance(double share);
+/* By the options' stall_share, has the thread sleep once it unlocks. */
+void sim_may_stall(void);
 /* These abort if the host has no memory. */
 void *sim_zalloc(size_t bytes);
 void *sim_resize(void *old, size_t bytes);
@@ -114,7 +117,9 @@ sim_mapping *sim_mapping_at(drv_address address);
 bool sim_is_reserved(drv_address address);
 
 /* contents.c */
+void sim_contents_draw_key(void);
 void sim_contents_discard(const sim_memory *memory, size_t offset, size_t bytes);
+void sim_contents_fill(drv_address to, uint32_t word, size_t bytes);
 void sim_contents_copy(drv_address to, drv_address from, size_t bytes);
 void sim_contents_digest(drv_address address, size_t bytes, uint64_t sum[2]);
 

@@ -12,6 +12,8 @@
 
 #include "driver/sim/internal.h"
 
+enum { STALL_NS = 20000 };
+
 sim_machine sim;
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -25,7 +27,7 @@ static struct {
 
 static _Thread_local struct {
     int device_plus_one, enters;
-    bool calling;
+    bool calling, stalls;
     const char *call;
     char error[256];
 } thread;
@@ -40,6 +42,10 @@ void sim_unlock(const int *guard) {
     (void)guard;
     thread.calling = false;
     pthread_mutex_unlock(&mutex);
+    if (thread.stalls) {
+        thread.stalls = false;
+        nanosleep(&(struct timespec){.tv_nsec = STALL_NS}, NULL);
+    }
 }
 
 bool sim_is_calling(void) {
@@ -73,6 +79,14 @@ int sim_compare_addresses(const void *left, const void *right) {
 uint64_t sim_random(void) {
     sim.random = sim.random * 6364136223846793005u + 1442695040888963407u;
     return sim.random >> 33;
+}
+
+bool sim_chance(double share) {
+    return share > 0 && (double)sim_random() < share * 0x1p31;
+}
+
+void sim_may_stall(void) {
+    thread.stalls |= sim_chance(sim.options.stall_share);
 }
 
 drv_status sim_reject(drv_status status, const char *reason) {
@@ -143,7 +157,7 @@ static drv_status device_info(int device, drv_device_info *info) {
         return DRV_INVALID;
     *info = (drv_device_info){.name = "Ebbtide simulator",
                               .total_bytes = sim.options.card_bytes,
-                              .granularity_bytes = SIM_GRANULE_BYTES,
+                              .granularity_bytes = sim_granularity_bytes(),
                               .virtual_memory = sim.options.virtual_memory,
                               .host_handles = sim.options.host_handles};
     return DRV_OK;
@@ -234,6 +248,7 @@ const driver *sim_start(const sim_options *options) {
                      .memory_info = memory_info,
                      .now_ns = now_ns,
                      .swap_clock = chosen.timed ? swap_clock : NULL};
+    sim_contents_draw_key();
     sim_memory_install(&table);
     sim_streams_install(&table);
     sim_work_install(&table);
@@ -256,6 +271,10 @@ void sim_stop(void) {
 
 const driver *sim_current(void) {
     return running ? &table : NULL;
+}
+
+size_t sim_granularity_bytes(void) {
+    return running && sim.options.miniature ? SIM_MINIATURE_BYTES : (size_t)2 << 20;
 }
 
 void sim_fail_call(const char *name, uint64_t nth, drv_status status) {

@@ -1,5 +1,6 @@
 /* Simulated reservations, handles and mappings. A handle is a stretch of one sparse file, and a mapping is
- * a real one, so that a stray access faults. */
+ * a real one, so that a stray access faults. A miniature machine takes handles from malloc and maps nothing.
+ */
 #include <fcntl.h>
 #include <search.h>
 #include <stdio.h>
@@ -20,10 +21,13 @@ enum {
     HOST_ACCESS_NS_PER_MIB = 30000,
     CPU_ACCESS_NS_PER_MIB = 47000,
     HOST_UNMAP_NS_PER_MIB = 5000,
+    RECENT_LOG2 = 10,
     NO_ACCESS = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE
 };
 
 static void *reservations, *mappings, *handles;
+/* Spares most searches. A mapping is only ever in the slot of its first address. */
+static sim_mapping *recent[1 << RECENT_LOG2];
 static size_t reserved_bytes;
 static off_t file_bytes;
 static drv_handle last_id;
@@ -49,8 +53,18 @@ static sim_memory *memory_of(drv_handle handle) {
     return node ? *node : NULL;
 }
 
+static sim_mapping **recent_slot(drv_address address) {
+    return &recent[(address / SIM_MINIATURE_BYTES) * 0x9e3779b97f4a7c15u >> (64 - RECENT_LOG2)];
+}
+
 sim_mapping *sim_mapping_at(drv_address address) {
-    return overlapping(&mappings, address, 1);
+    sim_mapping **slot = recent_slot(address);
+    if (*slot && address - (*slot)->span.address < (*slot)->span.bytes)
+        return *slot;
+    sim_mapping *found = overlapping(&mappings, address, 1);
+    if (found && recent_slot(found->span.address) == slot)
+        *slot = found;
+    return found;
 }
 
 bool sim_is_reserved(drv_address address) {
@@ -66,13 +80,13 @@ bool sim_location(const void *pointer, drv_location *location) {
 }
 
 static bool is_whole(size_t bytes) {
-    return bytes != 0 && bytes % SIM_GRANULE_BYTES == 0;
+    return bytes != 0 && bytes % sim_granularity_bytes() == 0;
 }
 
 static drv_status add_reservation(size_t bytes, size_t alignment, drv_address *address) {
     if (!is_whole(bytes) || (alignment & (alignment - 1)) != 0)
         return sim_reject(DRV_INVALID, "bad size or alignment");
-    alignment = alignment < SIM_GRANULE_BYTES ? SIM_GRANULE_BYTES : alignment;
+    alignment = alignment < sim_granularity_bytes() ? sim_granularity_bytes() : alignment;
     char *raw = MAP_FAILED;
     if (bytes <= sim.options.address_bytes - reserved_bytes && bytes < SIZE_MAX - alignment)
         raw = mmap(NULL, bytes + alignment, PROT_NONE, NO_ACCESS, -1, 0);
@@ -118,6 +132,7 @@ static sim_memory *add_handle(sim_memory fields) {
     memory->references = 1;
     sim_insert(memory, &handles, compare_ids);
     sim.counts.handles++;
+    sim_may_stall();
     return memory;
 }
 
@@ -130,11 +145,12 @@ static drv_status create_memory(drv_location location, size_t bytes, sim_memory 
     if (!is_whole(bytes))
         return sim_reject(DRV_INVALID, "the size is no multiple of the granularity");
     /* The gap keeps a search for the end of written data inside one handle. */
-    off_t end = file_bytes + (off_t)(bytes + SIM_GRANULE_BYTES);
-    if (bytes > limit - *used || ftruncate(sim.fd, end) != 0)
+    off_t end = file_bytes + (off_t)(bytes + sim_granularity_bytes());
+    if (bytes > limit - *used || (!sim.options.miniature && ftruncate(sim.fd, end) != 0))
         return sim_reject(DRV_OUT_OF_MEMORY, "out of memory");
     *memory =
         add_handle((sim_memory){.location = location, .bytes = bytes, .fd = sim.fd, .offset = file_bytes});
+    (*memory)->contents = sim.options.miniature ? sim_zalloc(bytes) : NULL;
     file_bytes = end;
     *used += bytes;
     *peak = *used > *peak ? *used : *peak;
@@ -148,7 +164,9 @@ static void drop_memory(void *node) {
     if (memory->imported) {
         close(memory->fd);
     } else {
-        if (!memory->exported)
+        if (memory->contents)
+            free(memory->contents);
+        else if (!memory->exported)
             sim_contents_discard(memory, 0, memory->bytes);
         if (memory->location == DRV_HOST)
             sim.counts.host_bytes -= memory->bytes;
@@ -170,26 +188,29 @@ static sim_mapping *add_mapping(drv_address address, sim_memory *memory) {
     memory->references++;
     sim_insert(mapping, &mappings, compare_spans);
     sim.counts.mappings++;
+    sim_may_stall();
     return mapping;
 }
 
 static void free_mapping(void *node) {
     sim_mapping *mapping = node;
+    *recent_slot(mapping->span.address) = NULL;
     drop_memory(mapping->memory);
     sim.counts.mappings--;
     free(mapping);
 }
 
 static void remove_mapping(sim_mapping *mapping) {
-    if (mmap((void *)mapping->span.address, mapping->span.bytes, PROT_NONE, NO_ACCESS | MAP_FIXED, -1, 0) ==
-        MAP_FAILED)
+    if (!sim.options.miniature && mmap((void *)mapping->span.address, mapping->span.bytes, PROT_NONE,
+                                       NO_ACCESS | MAP_FIXED, -1, 0) == MAP_FAILED)
         sim_fault("the kernel refused to unmap; raise vm.max_map_count");
     tdelete(mapping, &mappings, compare_spans);
     free_mapping(mapping);
+    sim_may_stall();
 }
 
 static drv_status grant(sim_mapping *mapping, uint32_t device_mask) {
-    if (mapping->device_mask == 0 &&
+    if (!sim.options.miniature && mapping->device_mask == 0 &&
         mmap((void *)mapping->span.address, mapping->span.bytes, PROT_READ | PROT_WRITE,
              MAP_SHARED | MAP_FIXED, mapping->memory->fd, mapping->memory->offset) == MAP_FAILED)
         return sim_reject(DRV_OUT_OF_MEMORY, "the kernel refused a mapping; raise vm.max_map_count");
@@ -253,7 +274,7 @@ static drv_status map(drv_address address, size_t bytes, drv_handle handle) {
         return sim_reject(DRV_INVALID, "unknown handle");
     if (bytes != memory->bytes)
         return sim_reject(DRV_UNSUPPORTED, "not the whole handle");
-    if (address % SIM_GRANULE_BYTES != 0 || !span || address + bytes > span->address + span->bytes)
+    if (address % sim_granularity_bytes() != 0 || !span || address + bytes > span->address + span->bytes)
         return sim_reject(DRV_INVALID, "the range is misaligned or not reserved");
     if (overlapping(&mappings, address, bytes))
         return sim_reject(DRV_INVALID, "the range is mapped already");
@@ -311,10 +332,12 @@ static drv_status export_fd(drv_handle handle, int *fd) {
     sim_memory *memory = memory_of(handle);
     if (!memory || memory->location != DRV_DEVICE)
         return sim_reject(DRV_INVALID, "not a device handle");
+    if (sim.options.miniature)
+        return sim_reject(DRV_UNSUPPORTED, "a miniature machine shares no memory");
     int copy = reopen(memory->fd);
     if (copy < 0)
         return sim_reject(DRV_FAILED, "out of file descriptors");
-    lseek(copy, memory->offset + (off_t)(memory->bytes / SIM_GRANULE_BYTES), SEEK_SET);
+    lseek(copy, memory->offset + (off_t)(memory->bytes / sim_granularity_bytes()), SEEK_SET);
     memory->exported = true;
     *fd = copy;
     return DRV_OK;
@@ -322,13 +345,15 @@ static drv_status export_fd(drv_handle handle, int *fd) {
 
 static drv_status import_fd(int fd, drv_handle *handle) {
     SIM_CALL("import_fd", CREATE_NS);
+    if (sim.options.miniature)
+        return sim_reject(DRV_UNSUPPORTED, "a miniature machine shares no memory");
     off_t position = lseek(fd, 0, SEEK_CUR);
-    off_t granules = position % (off_t)SIM_GRANULE_BYTES;
+    off_t granules = position % (off_t)sim_granularity_bytes();
     int copy = granules > 0 && fcntl(fd, F_GET_SEALS) >= 0 ? reopen(fd) : -1;
     if (copy < 0)
         return sim_reject(DRV_INVALID, "not an exported handle");
     *handle = add_handle((sim_memory){.location = DRV_DEVICE,
-                                      .bytes = (size_t)granules * SIM_GRANULE_BYTES,
+                                      .bytes = (size_t)granules * sim_granularity_bytes(),
                                       .fd = copy,
                                       .offset = position - granules,
                                       .imported = true})
@@ -340,7 +365,7 @@ static drv_status plain_alloc(size_t bytes, drv_address *address) {
     SIM_CALL("plain_alloc", CREATE_NS + MAP_NS + SET_ACCESS_NS);
     if (bytes > sim.options.card_bytes)
         return sim_reject(DRV_OUT_OF_MEMORY, "out of memory");
-    bytes = (bytes + SIM_GRANULE_BYTES - 1) & ~(SIM_GRANULE_BYTES - 1);
+    bytes = (bytes + sim_granularity_bytes() - 1) & ~(sim_granularity_bytes() - 1);
     sim_memory *memory = NULL;
     drv_status status = create_memory(DRV_DEVICE, bytes, &memory);
     if (!memory)

@@ -144,6 +144,7 @@ static void submit_timed(sim_stream *stream, sim_work *work) {
 }
 
 void sim_submit(sim_stream *stream, sim_work *work) {
+    sim_may_stall();
     if (stream->capturing)
         sim_work_free(work);
     else if (sim.options.timed)
@@ -302,6 +303,8 @@ static drv_status event_query(drv_event event) {
     }
     /* Mostly a little progress, so that callers meet unfinished work; now and then a lot, so polls end. */
     uint64_t steps = sim_random() % 8 == 0 ? 64 : sim_random() % 3;
+    if (sim_chance(sim.options.prompt_share))
+        steps = UINT64_MAX;
     while (steps > 0 && !is_reached(queried->marker) && step())
         steps--;
     return is_reached(queried->marker) ? DRV_OK : DRV_NOT_READY;

@@ -18,7 +18,7 @@ static void *digests;
  * `ordinary` allows memory that the simulator does not manage. */
 static bool touch(sim_work *work, const sim_stream *stream, sim_span range, bool ordinary,
                   size_t *host_bytes) {
-    if (ordinary && range.address && !sim_is_reserved(range.address)) {
+    if (ordinary && range.address && !sim_mapping_at(range.address) && !sim_is_reserved(range.address)) {
         *host_bytes += range.bytes;
         return true;
     }
@@ -76,14 +76,14 @@ static drv_status copy(drv_address to, drv_address from, size_t bytes, drv_strea
     work->out_bytes = (double)out_bytes;
     sim.counts.bytes_to_device += in_bytes;
     sim.counts.bytes_to_host += out_bytes;
+    sim.counts.copies_to_device += in_bytes > 0;
+    sim.counts.copies_to_host += out_bytes > 0;
     sim_submit(found, work);
     return DRV_OK;
 }
 
 static void execute_fill(sim_work *work) {
-    uint32_t *words = (uint32_t *)work->to, word = work->word;
-    for (size_t i = 0, count = work->bytes / sizeof word; i < count; i++)
-        words[i] = word;
+    sim_contents_fill(work->to, work->word, work->bytes);
 }
 
 static drv_status fill(drv_address to, uint32_t word, size_t words, drv_stream stream) {
