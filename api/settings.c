@@ -8,9 +8,10 @@
 #include <strings.h>
 
 #include "base/error.h"
+#include "driver/sim.h"
 
 #define SPACES " \t\r\n"
-#define MIN_PAGE_BYTES ((uint64_t)2 << 20)
+#define MIN_PAGE_BYTES sim_granularity_bytes() /* 2 MiB, unless a test has started a miniature simulator */
 #define MAX_PAGE_BYTES ((uint64_t)64 << 20)
 enum { MAX_RANKS = 4096, VALUE_BYTES = sizeof((settings *)0)->trace_path };
 

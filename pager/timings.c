@@ -1,7 +1,7 @@
 #include "pager/timings.h"
 
-/* Below this, the time between the two events is mostly the launch. */
-#define LEAST_TIMED_BYTES (4 * MIB)
+/* Below this, 4 MiB, the time between the two events is mostly the launch. */
+enum { LEAST_TIMED_GRANULES = 2 };
 
 static void close_timing(pager *p, timing *t) {
     kernel *k = kernels_find(p->kernels, t->kernel);
@@ -20,7 +20,8 @@ static drv_status record_on(const pager *p, drv_event *event, drv_stream on) {
 }
 
 timing *timing_begin(pager *p, uint64_t kernel_key, size_t bytes, size_t host_bytes, drv_stream on) {
-    if (!kernel_key || (host_bytes ? host_bytes : bytes) < LEAST_TIMED_BYTES)
+    size_t least_bytes = LEAST_TIMED_GRANULES * p->sp->info.granularity_bytes;
+    if (!kernel_key || (host_bytes ? host_bytes : bytes) < least_bytes)
         return NULL;
     kernel *k = kernels_find(p->kernels, kernel_key);
     if (!kernel_wants_timing(k, host_bytes > 0))
