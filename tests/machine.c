@@ -3,6 +3,8 @@
 #include <stdatomic.h>
 
 enum { SAMPLE_BYTES = 256, STRIDE_BYTES = 512 << 10, KERNEL_NS = 20000 };
+/* A prime, so that contents which are shifted by whole pages differ. */
+enum { NOISE_BYTES = 65521, NOISE_PER_TAG = 40503 };
 
 const driver *drv;
 bool dense_kernels;
@@ -11,8 +13,19 @@ unsigned incomplete_every = 1;
 static ebb_stream own_streams[64];
 static size_t own_stream_count;
 static _Atomic uint64_t wrong_blocks;
+/* A block holds this over and over, from a place that its tag gives. */
+static unsigned char noise[NOISE_BYTES];
+
+static void make_noise(void) {
+    uint64_t random = 0;
+    for (size_t i = 0; i < NOISE_BYTES; i++) {
+        random = random * 6364136223846793005u + 1442695040888963407u;
+        noise[i] = (unsigned char)(random >> 56);
+    }
+}
 
 void machine_start(const sim_options *options, const char *budget, const char *host_budget) {
+    make_noise();
     drv = sim_start(options);
     REQUIRE(drv, "the simulator did not start");
     sim_set_device(0);
@@ -93,25 +106,24 @@ typedef struct kernel {
     bool writes;
 } kernel;
 
-/* `from` is a multiple of eight. */
 static bool sweep(const kernel *k, size_t from, size_t to) {
     bool right = true;
-    for (size_t at = from; at < to && at < k->bytes; at += sizeof(uint64_t)) {
-        uint64_t word = (k->tag * 0x9e3779b97f4a7c15u + at + 1) * 0xd6e8feb86659fd93u;
-        word ^= word >> 32;
-        size_t bytes = k->bytes - at < sizeof word ? k->bytes - at : sizeof word;
+    to = to < k->bytes ? to : k->bytes;
+    for (size_t at = from, bytes = 0; at < to; at += bytes) {
+        size_t place = (k->tag % NOISE_BYTES * NOISE_PER_TAG + at) % NOISE_BYTES;
+        bytes = to - at < NOISE_BYTES - place ? to - at : NOISE_BYTES - place;
+        void *contents = sim_translate(k->block + at, &bytes);
         if (k->writes)
-            memcpy(k->block + at, &word, bytes);
+            memcpy(contents, noise + place, bytes);
         else
-            right &= memcmp(k->block + at, &word, bytes) == 0;
+            right &= memcmp(contents, noise + place, bytes) == 0;
     }
     return right;
 }
 
 static void run_kernel(void *context) {
     kernel *k = context;
-    bool right = sweep(
-        k, dense_kernels || k->bytes < SAMPLE_BYTES ? 0 : (k->bytes - SAMPLE_BYTES) & ~(size_t)7, k->bytes);
+    bool right = sweep(k, dense_kernels || k->bytes < SAMPLE_BYTES ? 0 : k->bytes - SAMPLE_BYTES, k->bytes);
     for (size_t at = 0; at < k->bytes && !dense_kernels; at += STRIDE_BYTES)
         right &= sweep(k, at, at + SAMPLE_BYTES);
     wrong_blocks += !right;
