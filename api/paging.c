@@ -56,16 +56,16 @@ void recheck_budgets(device *dev) {
 static ebb_status move_pages(device *dev, page *first, page *last, ebb_place place, bool wait) {
     recheck_budgets(dev);
     bool claim = wait && place == EBB_CUDA; /* or the later ones could evict the earlier */
+    size_t bytes = (size_t)(last - first + 1) * dev->space.page_bytes;
     if (claim && (size_t)(last - first) >= dev->space.frame_limit)
-        return fail(EBB_ERROR_OUT_OF_MEMORY, "%s do not fit the device budget",
-                    format_size((size_t)(last - first + 1) * dev->space.page_bytes).text);
+        return fail(EBB_ERROR_OUT_OF_MEMORY, "%s do not fit the device budget", format_size(bytes).text);
     for (page *pg = first; pg <= last; pg++) {
         pg->claims += claim;
         request_move(dev, pg, place);
     }
     pager_nudge(&dev->pager, true);
-    ebb_status status = claim ? provide_pages(dev, first, last) : EBB_OK;
-    patience pt = {0};
+    ebb_status status = claim ? provide_or_report(dev, first, last, bytes) : EBB_OK;
+    patience pt = {.helps = true};
     for (page *pg = first; pg <= last && wait; pg++)
         if (status)
             pg->notes.request = REQUEST_NONE;

@@ -135,7 +135,8 @@ static ebb_status provide(device *dev, page *pg, search *s) {
 
 ebb_status provide_pages(device *dev, page *first, page *last) {
     /* Evicting everything for a block that cannot fit anyway would only cost time. */
-    search s = {.may_evict = (size_t)(last - first) < dev->space.frame_limit && !thread_blocks_pager()};
+    search s = {.may_evict = (size_t)(last - first) < dev->space.frame_limit && !thread_blocks_pager(),
+                .patience.helps = true};
     for (page *pg = first; pg <= last; pg++)
         s.missing += !pg->frame;
     ebb_status status = EBB_OK;

@@ -142,7 +142,7 @@ static void begin_timing(pager *p, hold *h, const hold_range *ranges, size_t cou
 }
 
 ebb_status hold_acquire(pager *p, hold *h, const hold_range *ranges, size_t count) {
-    patience pt = {0};
+    patience pt = {.helps = true};
     for (; h->acquired < h->count; h->acquired++) {
         page *pg = h->pages[h->acquired];
         ebb_status status = hold_await_page(p, pg, h->impatient, &pt);

@@ -65,6 +65,7 @@ typedef struct pager {
     kernels *kernels;
     uint64_t clock, stamp;
     uint64_t bypass_gap; /* a page that would be needed again only this much later is not worth a frame */
+    bool mostly_looped;  /* the job streams its weights, as decoding does */
     timing timings[TIMINGS];
     size_t timings_queued;
     double link_bytes_per_ns;
@@ -124,6 +125,7 @@ void pager_catch_up(pager *p);
 typedef struct patience {
     uint64_t waited_ns, failures;
     bool began;
+    bool helps; /* the caller has entered the driver, and may take steps of moves itself */
 } patience;
 
 /* Drops the lock for a moment, or until a move ends. Fails if the driver keeps failing. */

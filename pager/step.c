@@ -115,17 +115,24 @@ static void follow_budgets(pager *p) {
     space_lock(sp);
 }
 
-static bool begin_something(pager *p) {
-    space *sp = p->sp;
-    if (sp->frame_count - sp->releasing > sp->frame_limit && frames_release_idle(sp))
-        return true;
+static bool begin_move(pager *p) {
     replan(p);
     /* Keep both directions of the link fed. */
     bool fetch_first = p->fetching <= p->evicting;
     return (fetch_first && begin_one(p, p->plan.fetch, &p->plan.fetch_count, move_begin_fetch)) ||
            begin_one(p, p->plan.evict, &p->plan.evict_count, begin_planned_evict) ||
-           (!fetch_first && begin_one(p, p->plan.fetch, &p->plan.fetch_count, move_begin_fetch)) ||
-           frames_reclaim_idle_host(sp) || pin_ahead(p);
+           (!fetch_first && begin_one(p, p->plan.fetch, &p->plan.fetch_count, move_begin_fetch));
+}
+
+static bool begin_something(pager *p) {
+    space *sp = p->sp;
+    if (sp->frame_count - sp->releasing > sp->frame_limit && frames_release_idle(sp))
+        return true;
+    return begin_move(p) || frames_reclaim_idle_host(sp) || pin_ahead(p);
+}
+
+bool pager_step_moves(pager *p) {
+    return pager_moving(p) && (moves_advance(p) || begin_move(p));
 }
 
 progress pager_step(pager *p) {

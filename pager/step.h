@@ -13,4 +13,7 @@ typedef enum progress {
 /* The caller holds the lock, which is dropped, and has entered the driver. */
 progress pager_step(pager *p);
 
+/* The part of that which only moves pages and never takes long, for a caller that waits for them. */
+bool pager_step_moves(pager *p);
+
 #endif

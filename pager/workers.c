@@ -16,6 +16,8 @@
 /* For this long after its last work a worker keeps looking, which spares each launch a system call. */
 #define ALERT_NS (20 * MILLISECOND)
 #define ALERT_POLL_NS (150 * MICROSECOND)
+#define HELP_NS (50 * MILLISECOND)
+#define HELP_POLL_NS (5 * MICROSECOND)
 #define STUCK_POLL_NS MILLISECOND
 #define DOZE_NS (250 * MILLISECOND)
 #define DESPERATE_NS (500 * MILLISECOND)
@@ -178,10 +180,20 @@ void pager_catch_up(pager *p) {
     p->polling = false;
 }
 
+/* Each handover between sleeping threads adds tens of microseconds to a move. */
+static void help(pager *p) {
+    if (pager_step_moves(p))
+        return;
+    space_unlock(p->sp);
+    for (uint64_t until_ns = p->sp->drv->now_ns() + HELP_POLL_NS; p->sp->drv->now_ns() < until_ns;)
+        sched_yield();
+    space_lock(p->sp);
+}
+
 ebb_status pager_wait(pager *p, patience *pt) {
     space *sp = p->sp;
     if (!pt->began)
-        *pt = (patience){.failures = sp->failures, .began = true};
+        *pt = (patience){.failures = sp->failures, .began = true, .helps = pt->helps};
     if (sp->failures - pt->failures > FAILURES_TOLERATED)
         return fail(EBB_ERROR_DRIVER, "the driver keeps failing: %s", sp->failure);
     p->desperate |= pt->waited_ns > DESPERATE_NS;
@@ -189,6 +201,8 @@ ebb_status pager_wait(pager *p, patience *pt) {
     if (in_lockstep(p)) {
         sp->drv->swap_clock(began_ns + WAIT_NS);
         pager_catch_up(p);
+    } else if (pt->helps && pt->waited_ns < HELP_NS && pager_in_transit(p) + p->urgent) {
+        help(p);
     } else {
         wait_on(p, &p->changed, WAIT_NS);
     }

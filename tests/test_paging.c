@@ -120,6 +120,18 @@ START_TEST(sleep_gives_the_card_back) {
     check_blocks(6);
 }
 
+START_TEST(a_discarded_block_that_cannot_be_woken_says_why) {
+    machine_start_paging("16MiB", "8MiB");
+    void *discarded = written_block(2 * BLOCK, 0);
+    OK(ebb_sleep(0, NULL, false));
+    write_blocks(3);
+    ebb_no_paging_begin();
+    REFUSED(ebb_move(discarded, 0, EBB_CUDA), EBB_ERROR_OUT_OF_MEMORY, "Tried to allocate 8.00 MiB");
+    ebb_no_paging_end();
+    OK(ebb_move(discarded, 0, EBB_CUDA));
+    check_blocks(3);
+}
+
 START_TEST(no_paging_turns_a_shortage_into_an_error) {
     machine_start_paging("16MiB", "64MiB");
     void *block = NULL;
@@ -187,6 +199,7 @@ void add_paging_tests(Suite *suite) {
     tcase_add_test(tests, only_an_unchanged_page_is_evicted_without_a_copy);
     tcase_add_test(tests, pinned_and_computing_blocks_stay);
     tcase_add_loop_test(tests, sleep_gives_the_card_back, 0, 2);
+    tcase_add_test(tests, a_discarded_block_that_cannot_be_woken_says_why);
     tcase_add_test(tests, no_paging_turns_a_shortage_into_an_error);
     tcase_add_test(tests, yields_the_card_to_others);
     tcase_add_test(tests, a_smaller_budget_takes_effect);
