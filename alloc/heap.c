@@ -124,8 +124,9 @@ static ebb_status add_span(space *sp, heap *h, size_t least_bytes, block **hole,
     return EBB_OK;
 }
 
+/* A new block would need the page fetched, or would spoil its shadow. */
 static bool cold(const page *pg) {
-    return pg->live && (pg->busy || page_on_host(pg));
+    return pg->live && (pg->busy || page_on_host(pg) || pg->shadow);
 }
 
 /* Only a hole's two end pages can hold other blocks. */

@@ -29,8 +29,9 @@ typedef struct mark {
 
 /* A block's records in the pager's forecast. */
 typedef struct trail {
-    uint64_t first, last, hint; /* its own */
-    uint64_t twin, twin_hint;   /* those of the block that was allocated in its place one period before */
+    uint64_t first, last; /* its own */
+    uint64_t twin;        /* the first of the block that was allocated in its place one period before */
+    uint64_t hint;        /* where the last search ended, among its own or another block's */
 } trail;
 
 typedef enum block_status {
@@ -105,8 +106,10 @@ typedef struct start_table {
 typedef struct page_notes {
     uint64_t used_at, stamp;
     uint64_t epoch, use_at, need_at, doubt_at; /* the cached forecast */
+    uint64_t stream_gap;                       /* the least time between two streaming touches of a block */
     uint8_t request, record;
     bool fetchable, prefetched, asleep;
+    bool looped; /* each of its blocks is streamed about once a period, and no more */
 } page_notes;
 
 /* The checksum of the bytes that a shadow holds. */

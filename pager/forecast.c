@@ -7,19 +7,18 @@ enum {
     CHUNK = 32,         /* records that share one entry of chunk_peaks */
     WINDOW = 48,        /* how far from the cursor a touch still counts as expected */
     CONTEXT = 24,       /* records compared to judge a place for the cursor */
-    CANDIDATES = 12,
     TWIN_CHOICES = 3,
-    STRAYS_TOLERATED = 2,
+    VOTES_TO_JUMP = 3,
     SHORT_JUMP = 6,
     LOST_AFTER_MISSES = 64,
     EPOCH_RECORDS = 2048
 };
 
 struct record {
-    uint32_t serial, tag;
+    uint32_t serial, twin_serial, tag;
     uint32_t previous, next, twin; /* distances; 0 for none */
-    uint32_t units, used_pages;
-    uint32_t kind;
+    uint32_t units;
+    uint32_t used_pages : 29, kind : 3;
 };
 
 bool forecast_init(forecast *fc) {
@@ -69,18 +68,22 @@ static bool lived_at_cursor(const forecast *fc, const trail *tr) {
     return tr->first && tr->first + (tr->twin ? WINDOW : 0) <= fc->cursor;
 }
 
+/* A record of the block that predicts this one, or 0. */
+static uint64_t model_of(const forecast *fc, const trail *tr) {
+    uint64_t position = lived_at_cursor(fc, tr) ? tr->last : tr->twin;
+    /* The cursor may have jumped back by whole periods: then the twin's twin stands there. */
+    while (position != tr->last && kept(fc, position) && position > fc->cursor + WINDOW)
+        position = back(fc, position, at(fc, position)->twin);
+    return kept(fc, position) ? position : 0;
+}
+
 /* Seeks in the chain that predicts this block. 0 if it has none. */
 static uint64_t seek_model(const forecast *fc, trail *tr) {
-    if (!fc->cursor)
+    uint64_t model = fc->cursor ? model_of(fc, tr) : 0;
+    if (!model)
         return 0;
-    if (lived_at_cursor(fc, tr)) {
-        uint64_t from = kept(fc, tr->hint) ? tr->hint : tr->last;
-        return kept(fc, from) ? tr->hint = seek(fc, from) : 0;
-    }
-    /* The cursor may have jumped back by whole periods: then the twin's twin stands there. */
-    while (kept(fc, tr->twin) && tr->twin > fc->cursor + WINDOW)
-        tr->twin = tr->twin_hint = back(fc, tr->twin, at(fc, tr->twin)->twin);
-    return kept(fc, tr->twin) ? tr->twin_hint = seek(fc, tr->twin_hint) : 0;
+    bool hinted = kept(fc, tr->hint) && at(fc, tr->hint)->serial == at(fc, model)->serial;
+    return tr->hint = seek(fc, hinted ? tr->hint : model);
 }
 
 prediction forecast_next(const forecast *fc, trail *tr) {
@@ -124,41 +127,77 @@ static uint64_t find_repeat(const forecast *fc, trail *tr) {
     return ahead_by <= behind_by ? ahead : behind;
 }
 
-/* How much the records up to `position` resemble the newest. The same block says more than the same kernel.
- */
+/* How much the records up to `position` resemble the newest. The same block, or its twin, says more than the
+ * same kernel, which changes with the sizes. */
 static unsigned resemblance(const forecast *fc, uint64_t position) {
     unsigned score = 0;
     for (uint64_t i = 0; i < CONTEXT && i < position; i++) {
         const record *then = at(fc, position - i);
         const record *now = at(fc, fc->now - i);
-        score += (then->tag == now->tag) + 3U * (then->serial == now->serial);
+        score +=
+            (then->tag == now->tag) + 3U * (then->serial == now->serial || then->serial == now->twin_serial);
     }
     return score;
 }
 
-/* The newest record was not expected. */
-static void relocate(forecast *fc) {
-    unsigned best = fc->cursor ? resemblance(fc, fc->cursor + 1) : min_of(CONTEXT, fc->now / 4) / 2 + 3;
+static void propose(const forecast *fc, proposals *made, uint64_t position) {
+    proposal *new = &made->each[made->count++];
+    *new = (proposal){.period = (uint32_t)(fc->now - position), .votes = 1};
+    for (const proposal *old = fc->proposed.each; old < fc->proposed.each + fc->proposed.count; old++)
+        if (new->period + WINDOW / 2 - old->period <= WINDOW)
+            new->votes = (uint32_t)max_of(new->votes, old->votes + 1);
+}
+
+/* The newest record was not expected. It may repeat an earlier one of its block, or one of its twin. */
+static proposals propose_periods(const forecast *fc, const trail *tr) {
+    proposals made = {0};
+    uint64_t own = before(fc, fc->now);
+    for (; own && made.count < PROPOSALS / 2; own = before(fc, own))
+        propose(fc, &made, own);
+    uint64_t twins = kept(fc, tr->twin) ? tr->twin : 0;
+    while (twins && made.count < PROPOSALS && at(fc, twins)->next)
+        propose(fc, &made, twins += at(fc, twins)->next);
+    return made;
+}
+
+/* Moves the cursor to the proposal with enough votes that has the most similar past, if above `score`. */
+static void relocate(forecast *fc, const proposals *made, uint32_t votes, unsigned score) {
     uint64_t found = 0;
-    uint64_t candidate = before(fc, fc->now);
-    for (int i = 0; candidate && i < CANDIDATES; i++, candidate = before(fc, candidate)) {
-        unsigned score = resemblance(fc, candidate);
-        if (score > best) {
-            best = score;
-            found = candidate;
+    for (const proposal *one = made->each; one < made->each + made->count; one++) {
+        unsigned its_score = one->votes >= votes ? resemblance(fc, fc->now - one->period) : 0;
+        if (its_score > score) {
+            score = its_score;
+            found = fc->now - one->period;
         }
     }
     if (found) {
         fc->cursor = found;
-        fc->misses = fc->strays = 0;
+        fc->misses = fc->proposed.count = 0;
         fc->epoch++;
     }
+}
+
+/* New blocks and much-used ones fit every layer of a model alike, so only a rarely touched block tells where
+ * the job stands. One of those may be a stale pointer; several in a row that agree on the period are not. */
+static void note_surprise(forecast *fc, const trail *tr, bool rare) {
+    bool lost = !fc->cursor || fc->misses > LOST_AFTER_MISSES / 2;
+    if (!rare && !lost)
+        return;
+    proposals made = propose_periods(fc, tr);
+    if (rare) {
+        fc->proposed = made;
+        relocate(fc, &made, VOTES_TO_JUMP, CONTEXT / 4);
+    }
+    if (lost && (fc->misses || !fc->cursor))
+        relocate(fc, &made, 1,
+                 fc->cursor ? resemblance(fc, fc->cursor + 1) : min_of(CONTEXT, fc->now / 4) / 2 + 3);
 }
 
 static void append(forecast *fc, trail *tr, const sighting *seen, uint32_t units) {
     uint64_t position = ++fc->now;
     record *r = at(fc, position);
     *r = (record){.serial = (uint32_t)seen->serial,
+                  .twin_serial = kept(fc, tr->twin) ? at(fc, tr->twin)->serial : (uint32_t)seen->serial,
                   .tag = seen->kind <= TOUCH_FREED ? seen->kind
                                                    : (uint32_t)(seen->kernel ^ seen->kernel >> 32) | 2U,
                   .twin = seen->kind == TOUCH_BORN && tr->twin ? (uint32_t)(position - tr->twin) : 0,
@@ -186,10 +225,10 @@ static void follow(forecast *fc, uint64_t repeat) {
 void forecast_note(forecast *fc, trail *tr, const sighting *seen) {
     uint32_t units = (uint32_t)(seen->bytes / EBB_ALIGNMENT);
     bool old = lived_at_cursor(fc, tr);
-    bool rare = old && fc->now - tr->last > 2 * WINDOW;
+    bool rare = tr->last && fc->now - tr->last > 2 * WINDOW;
     uint64_t repeat = 0;
     if (fc->cursor && seen->kind == TOUCH_BORN)
-        repeat = tr->twin = tr->twin_hint = find_twin(fc, units);
+        repeat = tr->twin = find_twin(fc, units);
     else if (fc->cursor)
         repeat = find_repeat(fc, tr);
     if (repeat && (seen->kind == TOUCH_FREED) != (at(fc, repeat)->kind == TOUCH_FREED))
@@ -200,14 +239,11 @@ void forecast_note(forecast *fc, trail *tr, const sighting *seen) {
         if (old || repeat > fc->cursor)
             follow(fc, repeat);
         fc->misses -= fc->misses > 0;
-        fc->strays = rare ? 0 : fc->strays;
+        fc->proposed.count = rare ? 0 : fc->proposed.count;
     } else {
         fc->misses = (unsigned)min_of(fc->misses + 2, LOST_AFTER_MISSES + 1);
-        fc->strays += rare;
-        /* New blocks and much-used ones fit every layer of a model alike. The others tell where it stands. */
-        bool astray = (rare && fc->strays > STRAYS_TOLERATED) || fc->misses > LOST_AFTER_MISSES / 2;
-        if (seen->kind > TOUCH_FREED && (!fc->cursor || astray))
-            relocate(fc);
+        if (seen->kind > TOUCH_FREED)
+            note_surprise(fc, tr, rare);
     }
     if (fc->cursor && (fc->misses > LOST_AFTER_MISSES || !kept(fc, fc->cursor))) {
         fc->cursor = 0;

@@ -4,9 +4,9 @@
  * block's records are linked. The cursor is the earlier record that the present resembles, so the records
  * after it are the forecast, and their distance from it is the unit of time. A block that already lived at
  * the cursor is predicted from its own records. A newer one is predicted from those of its twin, the block
- * that was allocated at the same point of the sequence; neither addresses nor sizes have to repeat. When a
- * touch is not where the cursor expects it, the cursor jumps to whichever earlier touch of that block has the
- * most similar past. */
+ * that was allocated at the same point of the sequence; neither addresses nor sizes have to repeat. When
+ * touches are not where the cursor expects them, it jumps to an earlier touch of the block or of its twin:
+ * the one that they agree on, and that has the most similar past. */
 #ifndef EBB_PAGER_FORECAST_H
 #define EBB_PAGER_FORECAST_H
 
@@ -22,15 +22,27 @@ typedef enum touch {
 
 typedef struct record record;
 
+enum { PROPOSALS = 24 };
+
+/* A period that would explain an unexpected touch, and how many of those in a row it explains. */
+typedef struct proposal {
+    uint32_t period, votes;
+} proposal;
+
+typedef struct proposals {
+    proposal each[PROPOSALS];
+    unsigned count;
+} proposals;
+
 typedef struct forecast {
     record *records;
     uint32_t *chunk_peaks;
-    uint64_t now;     /* the newest record; they count from 1 */
-    uint64_t cursor;  /* 0 while the present resembles nothing */
-    uint64_t epoch;   /* changes when predictions made earlier may be wrong */
-    uint64_t jump_to; /* where the last touch would have put the cursor, had it been believed */
-    unsigned misses;  /* two for each unexpected record, less one for each expected */
-    unsigned strays;  /* unexpected touches in a row of old blocks that are rarely touched */
+    uint64_t now;       /* the newest record; they count from 1 */
+    uint64_t cursor;    /* 0 while the present resembles nothing */
+    uint64_t epoch;     /* changes when predictions made earlier may be wrong */
+    uint64_t jump_to;   /* where the last touch would have put the cursor, had it been believed */
+    unsigned misses;    /* two for each unexpected record, less one for each expected */
+    proposals proposed; /* by the last unexpected touch of a rarely touched block */
 } forecast;
 
 typedef struct sighting {

@@ -111,7 +111,7 @@ static bool mostly_dirty(const pager *p) {
     return p->found_dirty > 2 * p->found_clean + 2;
 }
 
-static bool likely_clean(const pager *p, const page *pg) {
+bool page_likely_clean(const pager *p, const page *pg) {
     return pg->notes.record == RECORD_CLEAN || (pg->notes.record != RECORD_DIRTY && !mostly_dirty(p));
 }
 
@@ -275,14 +275,16 @@ bool moves_advance(pager *p) {
 }
 
 bool page_suits_in_place(const pager *p, const page *pg) {
-    return pg->mapped || likely_clean(p, pg);
+    return pg->mapped || page_likely_clean(p, pg);
 }
 
 /* A shadow saves a copy if the page stays unchanged, and costs pinned memory and two sums if not. */
 static bool worth_a_shadow(pager *p, page *pg) {
-    if (!p->can_sum || p->host_full)
+    bool traded = p->mostly_looped && pg->notes.looped && !pg->claims &&
+                  page_suits_in_place(p, pg); /* and meant to stay */
+    if (!p->can_sum || p->host_full || traded)
         return false;
-    if (likely_clean(p, pg))
+    if (page_likely_clean(p, pg))
         return true;
     if (++p->fetches % PROBE_EVERY)
         return false;

@@ -1,10 +1,14 @@
 #include "pager/policy.h"
 
+enum { LEAST_TRADE_DIVISOR = 8 };
+
+static uint64_t score(const candidate *c) {
+    return c->distance + c->bias;
+}
+
 static void rank(ranking *r, candidate c, bool furthest) {
     size_t i = r->count;
-    for (; i > 0 && (furthest ? c.distance + c.bias > r->best[i - 1].distance + r->best[i - 1].bias
-                              : c.distance < r->best[i - 1].distance);
-         i--)
+    for (; i > 0 && (furthest ? score(&c) > score(&r->best[i - 1]) : score(&c) < score(&r->best[i - 1])); i--)
         if (i < RANKED)
             r->best[i] = r->best[i - 1];
     if (i < RANKED)
@@ -91,6 +95,19 @@ static void cover_peak(const situation *s, quota *q) {
     cover(s, q, (int64_t)peak - s->free_frames - (int64_t)s->ahead, (i + 1) * s->growth.step + s->period / 8);
 }
 
+/* Looped pages trade places until those on the host are scattered over the loop. In one unbroken run they
+ * would leave the link idle while the caller launches the rest. */
+static void cover_trades(const situation *s, quota *q) {
+    size_t trades = 0;
+    for (; trades < min_of(s->lookahead, min_of(s->victims.count, s->optional.count)); trades++) {
+        const candidate *out = &s->victims.best[trades], *in = &s->optional.best[trades];
+        if (!out->looped || !in->looped || score(out) < score(in) + s->period / LEAST_TRADE_DIVISOR)
+            break;
+    }
+    if (trades)
+        cover(s, q, (int64_t)trades + s->growth.pages[GROWTH_STEPS - 1] - s->free_frames, 0);
+}
+
 /* The very furthest page is often the one just used. One nearly as far whose work is done goes sooner. */
 static void choose_victims(const situation *s, quota q, size_t unwanted, plan *out) {
     if (!q.count)
@@ -120,6 +137,7 @@ void policy_plan(const situation *s, plan *out) {
     if (s->period) {
         cover_lookahead(s, &q, asked);
         cover_peak(s, &q);
+        cover_trades(s, &q);
     }
     if (s->pressed)
         cover(s, &q, headroom(s) - frames_left, s->period / 4 + s->lookahead);

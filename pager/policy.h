@@ -17,7 +17,8 @@ enum { RANKED = 48 };
 typedef struct candidate {
     void *page;
     uint64_t distance; /* to its next use; without a forecast, since its last */
-    uint64_t bias;     /* added to it when victims are ranked */
+    uint64_t bias;     /* added to it for ranking */
+    bool looped;       /* it serves as well from the host, so its rank is only its place in the scatter */
     bool ready;        /* a device page whose work is complete */
 } candidate;
 

@@ -68,10 +68,12 @@ static void foresee(pager *p, page *pg) {
         return;
     notes->epoch = fc->epoch;
     notes->use_at = notes->need_at = notes->doubt_at = 0;
-    notes->fetchable = false;
+    notes->fetchable = notes->looped = false;
     if (pg->heap->small || !fc->cursor)
         return;
     uint64_t free_at = 0;
+    bool only_streamed = true;
+    notes->stream_gap = UINT64_MAX;
     for (block *b = page_first_block(pg); b; b = page_next_block(p->sp, pg, b)) {
         if (b->status != BLOCK_LIVE || !(b->flags & BLOCK_TRAILED))
             continue;
@@ -82,10 +84,14 @@ static void foresee(pager *p, page *pg) {
             free_at = max_of(free_at, next.at);
         else
             notes->use_at = sooner(notes->use_at, next.kind == TOUCH_SPARSE ? fc->now + 1 : next.at);
-        notes->fetchable |= next.at && next.kind == TOUCH_STREAM;
-        if (next.at && (next.kind == TOUCH_FETCH || (next.kind == TOUCH_STREAM && next.gap < p->bypass_gap)))
+        if (next.at && next.kind == TOUCH_FETCH)
             notes->need_at = sooner(notes->need_at, next.at);
+        bool streamed = next.at && next.kind == TOUCH_STREAM;
+        notes->stream_gap = streamed ? min_of(notes->stream_gap, next.gap) : notes->stream_gap;
+        notes->fetchable |= streamed;
+        only_streamed &= streamed && next.gap != UINT64_MAX;
     }
+    notes->looped = notes->fetchable && only_streamed && notes->stream_gap >= forecast_period(fc) / 4 * 3;
     if (!notes->use_at && !notes->doubt_at) /* about to die: evicting it before that gains little */
         notes->use_at = free_at;
 }
@@ -101,15 +107,25 @@ static uint64_t distance_of(const pager *p, const page_notes *notes) {
     return min_of(notes->use_at - fc->cursor, notes->doubt_at ? fc->now - notes->doubt_at + 1 : UINT64_MAX);
 }
 
+/* A fixed number below 256 for each page, evenly scattered over any run of them. */
+static uint64_t scatter(const pager *p, const page *pg) {
+    return (uint64_t)(pg - p->sp->pages) * UINT64_C(0x9e3779b97f4a7c15) >> 56;
+}
+
 /* Strictly by distance, a loop over the weights would page one unbroken run of them, and leave the link idle
- * for the rest of the loop. A fixed preference that is evenly scattered over the pages spreads the run out.
- */
+ * for the rest of the loop. */
 static uint64_t spread_bias(const pager *p, const page *pg, uint64_t distance) {
-    uint64_t preference = (uint64_t)(pg - p->sp->pages) * UINT64_C(0x9e3779b97f4a7c15) >> 56;
-    if (p->unchanged_share < READ_ONLY_SHARE) /* training loses more by straying from the order of need */
+    /* Training loses more by straying from the order of need. */
+    if (p->unchanged_share < READ_ONLY_SHARE || !page_likely_clean(p, pg))
         return 0;
-    return distance * preference * (pg->notes.use_at ? FORESEEN_BIAS_PERCENT : GUESSED_BIAS_PERCENT) / 256 /
-           100;
+    return distance * scatter(p, pg) * (pg->notes.use_at ? FORESEEN_BIAS_PERCENT : GUESSED_BIAS_PERCENT) /
+           256 / 100;
+}
+
+/* When a looped page is next used does not matter, so it ranks between one and two periods away. */
+static candidate as_looped(const pager *p, page *pg) {
+    uint64_t period = forecast_period(&p->forecast);
+    return (candidate){.page = pg, .distance = period, .bias = period * scatter(p, pg) / 256, .looped = true};
 }
 
 static page *settled_owner(const frame *f) {
@@ -129,10 +145,12 @@ static void survey_host(pager *p, situation *s) {
             rank_nearest(&s->needed, (candidate){.page = pg, .distance = DISTANCE_NOW});
         } else if (pg && cursor && !pg->notes.asleep && p->placement != EBB_PLACEMENT_CPU) {
             foresee(p, pg);
-            uint64_t need_at =
-                pg->notes.fetchable && !page_suits_in_place(p, pg) ? pg->notes.use_at : pg->notes.need_at;
+            bool fetched = pg->notes.stream_gap < p->bypass_gap || !page_suits_in_place(p, pg);
+            uint64_t need_at = pg->notes.fetchable && fetched ? pg->notes.use_at : pg->notes.need_at;
             if (need_at)
                 rank_nearest(&s->needed, (candidate){.page = pg, .distance = need_at - cursor});
+            else if (p->mostly_looped && pg->notes.looped)
+                rank_nearest(&s->optional, as_looped(p, pg));
             else if (pg->notes.fetchable)
                 rank_nearest(&s->optional, (candidate){.page = pg, .distance = pg->notes.use_at - cursor});
         }
@@ -141,6 +159,7 @@ static void survey_host(pager *p, situation *s) {
 
 static void survey_device(pager *p, situation *s) {
     uint64_t next_fetch = s->needed.count ? s->needed.best[0].distance : UINT64_MAX;
+    size_t looped = 0;
     s->ahead = p->fetching;
     LIST_EACH(frame, f, &p->sp->device_frames, all) {
         page *pg = settled_owner(f);
@@ -148,11 +167,17 @@ static void survey_device(pager *p, situation *s) {
             continue;
         foresee(p, pg);
         bool unwanted = pg->notes.request == REQUEST_HOST || p->placement == EBB_PLACEMENT_CPU;
+        looped += pg->notes.looped;
+        if (!unwanted && p->mostly_looped && pg->notes.looped && page_likely_clean(p, pg)) {
+            rank_furthest(&s->victims, as_looped(p, pg));
+            continue;
+        }
         uint64_t distance = unwanted ? DISTANCE_NEVER : distance_of(p, &pg->notes);
         uint64_t bias = unwanted || pg->notes.prefetched ? 0 : spread_bias(p, pg, distance);
         s->ahead += pg->notes.prefetched && pg->notes.use_at && distance <= next_fetch;
         rank_furthest(&s->victims, (candidate){.page = pg, .distance = distance, .bias = bias});
     }
+    p->mostly_looped = looped > p->sp->frame_count / 2;
     for (candidate *c = s->victims.best; c < s->victims.best + s->victims.count; c++)
         c->ready = page_can_move(p, c->page);
 }

@@ -6,11 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/numbers.h"
 #include "driver/sim.h"
 #include "ebbtide.h"
-
-#define MIB ((size_t)1 << 20)
-#define GIB ((size_t)1 << 30)
 
 /* Check's own assertions write to a file each time that they pass, which is too slow for loops. */
 #define REQUIRE(condition, ...) ((condition) ? (void)0 : (void)ck_abort_msg(__VA_ARGS__))

@@ -4,8 +4,6 @@
 #include <unistd.h>
 
 #include "api/library.h"
-#undef MIB
-#undef GIB
 #include "tests/machine.h"
 #include "tests/suites.h"
 

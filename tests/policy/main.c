@@ -171,10 +171,35 @@ START_TEST(a_few_rows_of_a_huge_table_do_not_fetch_it) {
 }
 END_TEST
 
+/* Loading leaves the first layers on the host, in one run. */
+START_TEST(decoding_scatters_the_weights_on_the_host) {
+    static model m;
+    start(55, 8.0 * GIB);
+    model_init(&m, 32, 4096, 11008, 2);
+    for (int token = 0; token < 12; token++) {
+        infer(&m, 1);
+        seconds_when_idle();
+    }
+    for (size_t quarter = 0; quarter < 4; quarter++) {
+        size_t on_host_bytes = 0;
+        for (size_t i = 0; i < 8 * MATRICES; i++) {
+            const tensor *weight = &m.weights[8 * quarter + i / MATRICES][i % MATRICES].value;
+            size_t bytes = 0;
+            OK(ebb_host_bytes(weight->pointer, weight->bytes, &bytes));
+            on_host_bytes += bytes;
+        }
+        ck_assert_double_eq_tol((double)on_host_bytes / GIB, 1.05, 0.3);
+    }
+    ebb_shutdown();
+    sim_stop();
+}
+END_TEST
+
 int main(void) {
     Suite *suite = suite_create("policy");
     TCase *tests = add_case(suite, "jobs");
     tcase_add_loop_test(tests, paging_stays_near_its_bound, 0, sizeof scenarios / sizeof *scenarios);
+    tcase_add_test(tests, decoding_scatters_the_weights_on_the_host);
     tcase_add_test(tests, a_few_rows_of_a_huge_table_do_not_fetch_it);
     return run_suite(suite);
 }

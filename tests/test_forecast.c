@@ -1,0 +1,84 @@
+/* The forecast by itself, on a training loop whose sizes and kernels change with every step. */
+#include "pager/forecast.h"
+#include "tests/suites.h"
+
+enum { LAYERS = 24, OPS_IN_LAYER = 12, WARM_STEPS = 3, STEPS = 40, TOLERANCE = 48 };
+
+typedef struct traced {
+    trail trail;
+    uint64_t serial;
+} traced;
+
+typedef struct loop {
+    forecast fc;
+    traced weights[LAYERS], saved[LAYERS], flowing;
+    uint64_t serials, length;
+    unsigned seed, stale_every;
+} loop;
+
+static void see(loop *l, traced *t, touch kind, uint64_t op) {
+    if (kind == TOUCH_BORN)
+        *t = (traced){.serial = ++l->serials};
+    sighting seen = {
+        .kind = kind, .serial = t->serial, .kernel = (op * l->length) << 2, .bytes = l->length * MIB};
+    forecast_note(&l->fc, &t->trail, &seen);
+}
+
+static void run_layer(loop *l, traced *operand, uint64_t first_op) {
+    see(l, operand, TOUCH_FETCH, first_op);
+    for (uint64_t op = first_op; op < first_op + OPS_IN_LAYER; op++) {
+        traced input = l->flowing;
+        see(l, &l->flowing, TOUCH_BORN, 0);
+        see(l, &input, TOUCH_FETCH, op);
+        see(l, &l->flowing, TOUCH_FETCH, op);
+        see(l, &input, TOUCH_FREED, 0);
+        if (l->stale_every && (unsigned)rand_r(&l->seed) % l->stale_every == 0)
+            see(l, &l->weights[(unsigned)rand_r(&l->seed) % LAYERS], TOUCH_FETCH, op);
+    }
+}
+
+/* Returns how many of the saved blocks were needed about when the forecast said at the end of forward. */
+static unsigned run_step(loop *l) {
+    l->length = 1 + (unsigned)rand_r(&l->seed) % 1000;
+    see(l, &l->flowing, TOUCH_BORN, 0);
+    for (size_t i = 0; i < LAYERS; i++) {
+        run_layer(l, &l->weights[i], 100);
+        see(l, &l->saved[i], TOUCH_BORN, 0);
+        see(l, &l->saved[i], TOUCH_FETCH, 200);
+    }
+    uint64_t due[LAYERS];
+    for (size_t i = 0; i < LAYERS; i++) {
+        prediction next = forecast_next(&l->fc, &l->saved[i].trail);
+        due[i] = next.at ? next.at + forecast_period(&l->fc) : 0;
+    }
+    unsigned right = 0;
+    for (size_t i = LAYERS; i-- > 0;) {
+        right += l->fc.now + TOLERANCE - due[i] <= 2 * TOLERANCE;
+        run_layer(l, &l->saved[i], 300);
+        see(l, &l->saved[i], TOUCH_FREED, 0);
+    }
+    see(l, &l->flowing, TOUCH_FREED, 0);
+    for (size_t i = 0; i < LAYERS; i++)
+        see(l, &l->weights[i], TOUCH_FETCH, 400);
+    return right;
+}
+
+/* The failure to guard against is a period of one layer, which explains every new block just as well. */
+START_TEST(new_blocks_are_foreseen_despite_stale_pointers) {
+    static const unsigned stale_every[] = {0, 100, 30, 10}, least_percent[] = {100, 97, 85, 65};
+    loop l = {.seed = (unsigned)_i, .length = 1, .stale_every = stale_every[_i % 4]};
+    ck_assert(forecast_init(&l.fc));
+    for (size_t i = 0; i < LAYERS; i++)
+        see(&l, &l.weights[i], TOUCH_BORN, 0);
+    unsigned right = 0;
+    for (int step = 0; step < WARM_STEPS + STEPS; step++) {
+        unsigned in_step = run_step(&l);
+        right += step < WARM_STEPS ? 0 : in_step;
+    }
+    forecast_destroy(&l.fc);
+    ck_assert_uint_ge(right, STEPS * LAYERS * least_percent[_i % 4] / 100);
+}
+
+void add_forecast_tests(Suite *suite) {
+    tcase_add_loop_test(add_case(suite, "forecast"), new_blocks_are_foreseen_despite_stale_pointers, 0, 12);
+}
