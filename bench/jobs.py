@@ -16,6 +16,7 @@ import ebbtide
 Step = Callable[[], torch.Tensor]
 VOCABULARY = 32000
 _PER_STEP = "bytes_to_host bytes_to_device unchanged_bytes in_place_bytes stall_ns remaps remap_ns".split()
+_HOST_PEAKS = ("peak_host_frame_bytes", "peak_pinned_host_bytes")
 
 
 def _llama(hidden: int, inner: int, layers: int, dtype: torch.dtype) -> Any:
@@ -164,6 +165,7 @@ def main(job: str, peer: str, steps: str, budget: str | None = None) -> None:
     step = globals()[job](peer)
     for index in range(int(steps)):
         torch.cuda.synchronize()
+        earlier = _counters()  # its host peaks cover the loading of the model
         torch.cuda.reset_peak_memory_stats()
         before, started = _counters(), time.perf_counter()
         output = step()
@@ -178,7 +180,7 @@ def main(job: str, peer: str, steps: str, budget: str | None = None) -> None:
         }
         if after:
             record |= {name: after[name] - before[name] for name in _PER_STEP}
-            record |= {name: after[name] for name in ("peak_host_frame_bytes", "peak_pinned_host_bytes")}
+            record |= {name: max(earlier[name], after[name]) for name in _HOST_PEAKS}
         print(json.dumps(record), flush=True)
 
 

@@ -22,11 +22,23 @@ def peak(run: Record, name: str) -> int:
     return max((record.get(name, 0) for record in run["records"]), default=0)
 
 
+def _median_runs(results: Record) -> list[Record]:
+    """Of the runs that repeat one another, the one with the median step. `spread` is their range of steps."""
+    groups: dict[tuple[str, str, int | None], list[Record]] = {}
+    for run in results["runs"]:
+        groups.setdefault((run["job"], run["way"], run["budget_bytes"]), []).append(run)
+    medians = []
+    for runs in groups.values():
+        runs.sort(key=lambda run: steady(run, "seconds"))
+        ends = [steady(run, "seconds") for run in (runs[0], runs[-1])]
+        failed = any(run["failed"] for run in runs)
+        medians.append(runs[len(runs) // 2] | {"spread": ends if len(runs) > 1 else [], "failed": failed})
+    return medians
+
+
 def _resident(results: Record, job: str) -> Record | None:
-    runs = (
-        run for run in results["runs"] if (run["job"], run["way"]) == (job, "resident") and run["records"]
-    )
-    return next(runs, None)
+    runs = (run for run in _median_runs(results) if (run["job"], run["way"]) == (job, "resident"))
+    return next((run for run in runs if run["records"]), None)
 
 
 def bound_seconds(resident: Record, link: Record, budget_bytes: float) -> float:
@@ -57,11 +69,11 @@ def _table(title: str, headings: Sequence[str], rows: Iterable[Sequence[str]]) -
 def _job_row(results: Record, run: Record) -> list[str]:
     resident, seconds = _resident(results, run["job"]), steady(run, "seconds")
     against = ["", "", ""]
-    if resident and run is not resident:
+    if resident and run["way"] != "resident":
         bound = bound_seconds(resident, results["link"], run["budget_bytes"] or float("inf"))
         pairs = zip(run["records"], resident["records"], strict=False)
         same = all(ours["checksum"] == theirs["checksum"] for ours, theirs in pairs)
-        against = [f"{bound:.4f}", f"{seconds / bound:.2f}", "yes" if same else "no"]
+        against = [f"{bound:.4f}", f"{seconds / bound:.3f}", "yes" if same else "no"]
     host_bytes = peak(run, "peak_host_frame_bytes")
     return [
         run["job"],
@@ -69,7 +81,7 @@ def _job_row(results: Record, run: Record) -> list[str]:
         f"{peak(run, 'peak_live_bytes') / GIB:.1f}",
         f"{peak(run, 'peak_device_bytes') / GIB:.1f}",
         ", ".join(f"{record['seconds']:.2f}" for record in run["records"][:3]),
-        f"{seconds:.4f}",
+        f"{seconds:.4f}" + (" ({:.4f} to {:.4f})".format(*run["spread"]) if run["spread"] else ""),
         *against,
         *(
             f"{steady(run, name) / GIB:.2f}"
@@ -101,7 +113,7 @@ def tables(results: Record) -> str:
     )
     return (
         f"{link['card']}, PyTorch {link['torch']}. Link in GB/s: {rates}.\n"
-        + _table("Jobs", headings.split("; "), (_job_row(results, run) for run in results["runs"]))
+        + _table("Jobs", headings.split("; "), (_job_row(results, run) for run in _median_runs(results)))
         + _table("Explicit moves, GB/s", ["MiB", *(name.replace("_", " ") for name in directions)], moves)
         + _by_way("Nanoseconds for a warm call", results["allocation"], "ns_per_call", 0)
         + _by_way("Peak reserved over peak live", results["allocation"], "reserved_over_live", 3)
@@ -110,7 +122,7 @@ def tables(results: Record) -> str:
 
 def plot(results: Record, path: Path) -> None:
     """Step time against device memory, a panel for each job that was paged."""
-    runs = [run for run in results["runs"] if run["records"]]
+    runs = [run for run in _median_runs(results) if run["records"]]
     jobs = list(dict.fromkeys(run["job"] for run in runs if run["way"] == "paged"))
     if not jobs:
         return

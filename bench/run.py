@@ -22,19 +22,21 @@ class Job:
     trains: bool
     budget: float | None  # bytes; up to 1, a part of the resident peak; None for a job that only fits
     peer: str | None = None
-    steps: int = 8
+    steps: int = 10
+    sweep: tuple[float, ...] = ()  # further budgets, for the plot
+    repeats: int = 1  # of the runs that do not page; host-bound steps differ from process to process
 
 
 JOBS = {
-    "decode": Job(False, 8 * GIB, "accelerate", steps=12),
-    "decode_compiled": Job(False, 8 * GIB, steps=12),
+    "decode": Job(False, 8 * GIB, "accelerate", steps=20, sweep=(0.85, 0.4), repeats=3),
+    "decode_compiled": Job(False, 8 * GIB, steps=20),
     "prefill": Job(False, 8 * GIB, steps=6),
-    "state": Job(True, 15 * GIB, "fsdp2"),
-    "state_default": Job(True, 15 * GIB),
-    "state_varlen": Job(True, 15 * GIB, steps=10),
+    "state": Job(True, 15 * GIB, "fsdp2", sweep=(0.85, 0.68, 0.35)),
+    "state_default": Job(True, 15 * GIB, steps=6),
+    "state_varlen": Job(True, 15 * GIB, steps=20),
     "activations": Job(True, 0.9, "checkpointing"),
     "embedding": Job(False, 2 * GIB, steps=12),
-    "launch_bound": Job(True, None, steps=24),
+    "launch_bound": Job(True, None, steps=16, repeats=5),
     "sampler": Job(True, None, "profiler", steps=20),
 }
 WAYS = ("resident", "fits", "traced", "paged", "peer")
@@ -60,12 +62,17 @@ class Suite:
 
     def plan_job(self, name: str) -> Callable[[], None]:
         job, ways = JOBS[name], self.options.ways
-        budgets = (self.options.budgets or [job.budget]) if job.budget and "paged" in ways else []
-        runs: list[tuple[str, float | None, Turn]] = []
+        budgets = (self.options.budgets or [job.budget, *job.sweep]) if job.budget and "paged" in ways else []
+        unpaged: dict[str, list[str] | None] = {}
         if "resident" in ways or any(budget <= 1 for budget in budgets):
-            runs.append(("resident", None, self.start("jobs.py", None)))
+            unpaged["resident"] = None
         if "fits" in ways:
-            runs.append(("fits", None, self.start("jobs.py", self.flags)))
+            unpaged["fits"] = self.flags
+        runs: list[tuple[str, float | None, Turn]] = [
+            (way, None, self.start("jobs.py", flags))
+            for _ in range(job.repeats)
+            for way, flags in unpaged.items()
+        ]
         if "traced" in ways and name == "sampler":
             runs.append(
                 ("traced", None, self.start("jobs.py", [*self.flags, "--trace", f"{self.scratch}/trace"]))
