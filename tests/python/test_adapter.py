@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -15,14 +16,24 @@ SCENARIOS = """counters shortage memory_fraction history pools checkpoints plain
     profiler op_scopes runtime_tracer stateful_tensors model_data""".split()
 
 
-def test_ranks_that_start_together_share_one_build(tmp_path: Path) -> None:
+@pytest.fixture(scope="module", autouse=True)
+def cache(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Path]:
+    """A build is slow, so these tests share the one that the first of them makes."""
+    directory = tmp_path_factory.mktemp("cache")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("EBBTIDE_CACHE_DIR", str(directory))
+        yield directory
+
+
+def test_ranks_that_start_together_share_one_build(cache: Path, tmp_path: Path) -> None:
     require_torch_headers()
+    shutil.rmtree(cache)
     with ThreadPoolExecutor() as ranks:
-        results = list(ranks.map(lambda _: ebbtide("build-adapter", EBBTIDE_CACHE_DIR=tmp_path), range(3)))
+        results = list(ranks.map(lambda _: ebbtide("build-adapter"), range(3)))
     assert [result.returncode for result in results] == [0, 0, 0], results[0].stderr
     assert sum("building the adapter" in result.stderr for result in results) == 1
 
-    copy = shutil.copytree(tmp_path, tmp_path / "copied")
+    copy = shutil.copytree(cache, tmp_path / "copied")
     without_compiler = ebbtide("build-adapter", EBBTIDE_CACHE_DIR=copy, CXX="no-such-compiler")
     assert Path(without_compiler.stdout.strip()).parent == copy
 
