@@ -19,24 +19,30 @@ pkgconfig_DATA = ebbtide.pc
 
 # ---- The library ----
 
-core_sources = \
-	base/error.c base/error.h \
-	driver/driver.h driver/cuda.c driver/cuda_abi.h driver/cuda_digest.c driver/cuda_digest.h \
-	driver/cuda_loader.c driver/cuda_loader.h \
-	driver/sim.h driver/sim/contents.c driver/sim/internal.h driver/sim/link.c driver/sim/machine.c \
-	driver/sim/memory.c driver/sim/streams.c driver/sim/work.c \
-	alloc/host_arena.c alloc/host_arena.h alloc/host_limits.c alloc/host_limits.h \
-	alloc/pinned.c alloc/pinned.h \
-	api/listener.h api/settings.c api/settings.h api/sizes.c api/tensor.c \
-	state/tensor.c state/tensor.h \
-	tracer/durations.c tracer/durations.h \
-	tracer/format.h tracer/names.c tracer/names.h tracer/sampler.c tracer/sampler.h tracer/stopwatch.c \
-	tracer/stopwatch.h tracer/table.c tracer/table.h tracer/tracer.c tracer/writer.c tracer/writer.h
-include alloc/sources.am
-include pager/sources.am
-include api/sources.am
-
-libcore_la_SOURCES = $(core_sources)
+libcore_la_SOURCES = \
+	driver/cuda.c driver/cuda_abi.h driver/cuda_digest.c driver/cuda_digest.h driver/cuda_loader.c \
+	driver/cuda_loader.h driver/driver.h driver/sim.h \
+	driver/sim/contents.c driver/sim/internal.h driver/sim/link.c driver/sim/machine.c driver/sim/memory.c \
+	driver/sim/streams.c driver/sim/work.c \
+	base/error.c base/error.h base/list.h base/numbers.h base/threads.h \
+	alloc/bins.h alloc/budget.c alloc/budget.h alloc/frames.c alloc/frames.h alloc/heap.c alloc/heap.h \
+	alloc/host_arena.c alloc/host_arena.h alloc/host_limits.c alloc/host_limits.h alloc/pages.c \
+	alloc/pages.h alloc/pinned.c alloc/pinned.h alloc/space.c alloc/space.h alloc/streams.c alloc/streams.h \
+	alloc/types.h alloc/verify.c alloc/verify.h \
+	state/counters.c state/counters.h state/tensor.c state/tensor.h \
+	pager/forecast.c pager/forecast.h pager/hold.c pager/hold.h pager/kernels.c pager/kernels.h \
+	pager/moves.c pager/moves.h pager/pager.h pager/policy.c pager/policy.h pager/shadows.c pager/shadows.h \
+	pager/step.c pager/step.h pager/survey.c pager/survey.h pager/timings.c pager/timings.h \
+	pager/visibility.c pager/visibility.h pager/workers.c \
+	api/allocate.c api/allocate.h api/blocks.c api/free.c api/host_memory.c api/host_memory.h api/library.c \
+	api/library.h api/listener.h api/messages.c api/messages.h api/ops.c api/paging.c api/paging.h \
+	api/pins.c api/pins.h api/pools.c api/reporting.c api/reporting.h api/settings.c api/settings.h \
+	api/share_export.c api/share_import.c api/share_wire.h api/shortage.c api/shortage.h api/sizes.c \
+	api/sleep.c api/stats.c api/streams.c api/switches.c api/tensor.c api/thread.c api/thread.h api/trim.c \
+	api/trim.h api/uses.c api/visit.c \
+	tracer/durations.c tracer/durations.h tracer/events.c tracer/events.h tracer/format.h tracer/names.c \
+	tracer/names.h tracer/recording.c tracer/recording.h tracer/sampler.c tracer/sampler.h \
+	tracer/stopwatch.c tracer/stopwatch.h tracer/table.c tracer/table.h tracer/writer.c tracer/writer.h
 EXTRA_libcore_la_DEPENDENCIES = $(jemalloc_object)
 
 libebbtide_la_SOURCES =

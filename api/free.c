@@ -1,6 +1,6 @@
 /* Freeing a block, and the streams that may still be using it. */
 #include "alloc/pages.h"
-#include "api/paging.h"
+#include "api/pins.h"
 #include "api/thread.h"
 
 static ebb_status bad_pointer(const device *dev, const void *pointer) {

@@ -6,6 +6,7 @@
 
 #include "alloc/space.h"
 #include "api/messages.h"
+#include "api/reporting.h"
 #include "driver/sim.h"
 #include "ebbtide/trace.h"
 
@@ -14,14 +15,9 @@
 
 library lib;
 
-/* Guards starting and stopping, and the hook below. Taken before any device's lock. */
+/* Guards starting and stopping. Taken before any device's lock. */
 static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
 static bool owns_simulator;
-static struct {
-    void (*start)(void *context);
-    void *context;
-    bool due;
-} ops_hook;
 
 const char *ebb_version(void) {
     return PACKAGE_VERSION;
@@ -52,6 +48,7 @@ static void in_forked_child(void) {
     pthread_mutex_init(&start_lock, NULL);
     if (!lib.drv)
         return;
+    reporting_reset();
     lib.forked = true;
     lib.device_end = 0;
     lib.reporting = false;
@@ -107,7 +104,7 @@ ebb_status ebb_init(void) {
     pthread_mutex_unlock(&start_lock);
     if (!status && first && lib.settings.check) {
         say_checking();
-        library_begin_reporting(false);
+        reporting_begin(false);
     }
     if (!status && first && lib.settings.trace_path[0])
         status = ebb_trace_start(lib.settings.trace_path);
@@ -226,7 +223,7 @@ void ebb_shutdown(void) {
     if (owns_simulator)
         sim_stop();
     owns_simulator = false;
-    memset(&ops_hook, 0, sizeof ops_hook);
+    reporting_reset();
     lib = (library){.forked = lib.forked};
     settings_forget_overrides();
     messages_reset();
@@ -252,44 +249,4 @@ bool ebb_is_simulated(void) {
 
 const driver *library_driver(void) {
     return lib.drv;
-}
-
-/* Calls the hook once both it and the need for it exist, whichever comes first. */
-static void update_ops_hook(void (*start)(void *), void *context, bool due, bool mid_run) {
-    pthread_mutex_lock(&start_lock);
-    if (start) {
-        ops_hook.start = start;
-        ops_hook.context = context;
-    }
-    ops_hook.due |= due;
-    start = ops_hook.due ? ops_hook.start : NULL;
-    context = ops_hook.context;
-    if (start) {
-        ops_hook.start = NULL;
-        lib.ops_began_unseen = mid_run;
-    }
-    pthread_mutex_unlock(&start_lock);
-    if (start)
-        start(context);
-}
-
-void ebb_on_ops_needed(void (*start)(void *context), void *context) {
-    update_ops_hook(start, context, false, lib.device_end > 0);
-}
-
-void library_begin_reporting(bool mid_run) {
-    if (lib.reporting)
-        return;
-    update_ops_hook(NULL, NULL, true, mid_run);
-    lib.reporting = true;
-}
-
-ebb_status library_listen(const listener *table) {
-    ebb_status status = ebb_init();
-    if (status)
-        return status;
-    lib.listener = table;
-    if (table)
-        library_begin_reporting(lib.device_end > 0);
-    return EBB_OK;
 }

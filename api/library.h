@@ -81,9 +81,6 @@ ebb_status visit_end(visit *v, ebb_status status);
 /* Locks the owner of the live block around `pointer`, without the driver. */
 ebb_status lock_block(const void *pointer, device **dev, block **b);
 
-/* Makes uses and ops count from now on. No lock may be held. */
-void library_begin_reporting(bool mid_run);
-
 static inline block_ref block_ref_of(const device *dev, const block *b) {
     return (block_ref){
         .serial = b->serial, .address = b->address, .bytes = b->requested_bytes, .device = dev->space.device};

@@ -8,10 +8,6 @@
 void request_move(device *dev, page *pg, ebb_place place);
 /* Waits for that, and withdraws the request if it cannot be met. */
 ebb_status await_move(device *dev, page *pg, ebb_place place, patience *pt);
-/* Pins the block, on the device if it can be had. Fails if the block is freed meanwhile. */
-ebb_status pin_block(device *dev, block *b);
-
-void unpin_block(device *dev, block *b);
 /* Before an explicit request: a budget that was full may no longer be. May drop the lock. */
 void recheck_budgets(device *dev);
 

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "alloc/pages.h"
-#include "api/paging.h"
+#include "api/pins.h"
 #include "api/share_wire.h"
 #include "base/threads.h"
 

@@ -2,8 +2,10 @@
 
 #include "alloc/pages.h"
 #include "api/messages.h"
+#include "api/reporting.h"
 #include "api/thread.h"
 #include "api/trim.h"
+#include "pager/shadows.h"
 
 enum { SWAP_FRAMES = 2 };
 
@@ -33,7 +35,7 @@ bool start_paging(device *dev) {
         return false;
     if (!lib.reporting) {
         device_unlock(dev);
-        library_begin_reporting(true);
+        reporting_begin(true);
         device_lock(dev);
     }
     return may_move(dev) && !pager_start(&dev->pager);

@@ -5,6 +5,7 @@
 #include "alloc/pages.h"
 #include "api/messages.h"
 #include "api/shortage.h"
+#include "pager/shadows.h"
 
 #define YIELD_NS (2 * SECOND)
 

@@ -1,5 +1,9 @@
 /* The way into a device for every call that is not the warm path. */
+#include <stdio.h>
+#include <stdlib.h>
+
 #include "alloc/heap.h"
+#include "alloc/verify.h"
 #include "api/library.h"
 
 ebb_status visit_begin(visit *v, device *dev) {
@@ -27,7 +31,22 @@ ebb_status visit_index(visit *v, int index) {
     return status ? status : visit_begin(v, dev);
 }
 
+/* A debug build verifies the space now and then, since that takes time in proportion to it. */
+static void verify(const device *dev) {
+#ifdef EBB_DEBUG
+    enum { VISITS_BETWEEN = 16 };
+    static _Thread_local unsigned visits;
+    const char *broken = visits++ % VISITS_BETWEEN ? NULL : space_broken_invariant(&dev->space);
+    if (broken) {
+        fprintf(stderr, "ebbtide: on device %d it does not hold that %s\n", dev->space.device, broken);
+        abort();
+    }
+#endif
+    (void)dev;
+}
+
 ebb_status visit_end(visit *v, ebb_status status) {
+    verify(v->dev);
     device_unlock(v->dev);
     if (v->entered)
         v->dev->space.drv->leave(&v->saved);

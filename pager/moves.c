@@ -4,11 +4,10 @@
 
 #include "alloc/pages.h"
 #include "base/error.h"
+#include "pager/shadows.h"
 #include "pager/visibility.h"
 
-/* What became of a page's last shadows. A probe has one, against the odds, to see if they have changed. */
-enum { RECORD_UNTRIED, RECORD_CLEAN, RECORD_DIRTY_ONCE, RECORD_DIRTY, RECORD_PROBED };
-enum { PROBE_EVERY = 16, VERDICTS_REMEMBERED = 32, EVICTIONS_REMEMBERED = 128 };
+enum { EVICTIONS_REMEMBERED = 128 };
 
 ebb_status moves_init(pager *p) {
     const driver *drv = p->sp->drv;
@@ -107,43 +106,6 @@ static void close_move(pager *p, move *m) {
     pthread_cond_broadcast(&p->changed);
 }
 
-static bool mostly_dirty(const pager *p) {
-    return p->found_dirty > 2 * p->found_clean + 2;
-}
-
-bool page_likely_clean(const pager *p, const page *pg) {
-    return pg->notes.record == RECORD_CLEAN || (pg->notes.record != RECORD_DIRTY && !mostly_dirty(p));
-}
-
-/* Weights are written once when they are set up, so one change says little, and old changes are soon
- * forgotten. */
-static void note_verdict(pager *p, page *pg, bool clean) {
-    pg->notes.record = clean                              ? RECORD_CLEAN
-                       : pg->notes.record <= RECORD_CLEAN ? RECORD_DIRTY_ONCE
-                                                          : RECORD_DIRTY;
-    p->found_dirty -= clean ? p->found_dirty / 4 : 0;
-    (*(clean ? &p->found_clean : &p->found_dirty))++;
-    if (p->found_clean + p->found_dirty > VERDICTS_REMEMBERED) {
-        p->found_clean /= 2;
-        p->found_dirty /= 2;
-    }
-}
-
-bool pager_steal_shadow(pager *p, bool also_proven) {
-    if (!also_proven && !mostly_dirty(p))
-        return false;
-    LIST_EACH(frame, f, &p->sp->device_frames, all) {
-        page *pg = f->owner;
-        if (pg && pg->shadow && !pg->busy &&
-            (also_proven || (pg->notes.record != RECORD_CLEAN && pg->notes.record != RECORD_PROBED))) {
-            frame_spare(p->sp, pg->shadow);
-            pg->shadow = NULL;
-            return true;
-        }
-    }
-    return false;
-}
-
 static bool unmap_step(pager *p, move *m) {
     space *sp = p->sp;
     page *pg = m->page;
@@ -223,7 +185,7 @@ static void after_queued_step(pager *p, move *m) {
         return;
     }
     bool clean = m->keep_shadow && !memcmp(sum, m->page->shadow_sum.sum, sizeof sum);
-    note_verdict(p, m->page, clean);
+    shadow_note_verdict(p, m->page, clean);
     p->unchanged_bytes += clean ? m->to_byte - m->from_byte : 0;
     p->unchanged_share += clean ? 1.0 / EVICTIONS_REMEMBERED : 0;
     m->phase = clean ? MOVE_MAP : MOVE_COPY;
@@ -274,24 +236,6 @@ bool moves_advance(pager *p) {
     return false;
 }
 
-bool page_suits_in_place(const pager *p, const page *pg) {
-    return pg->mapped || page_likely_clean(p, pg);
-}
-
-/* A shadow saves a copy if the page stays unchanged, and costs pinned memory and two sums if not. */
-static bool worth_a_shadow(pager *p, page *pg) {
-    bool traded = p->mostly_looped && pg->notes.looped && !pg->claims &&
-                  page_suits_in_place(p, pg); /* and meant to stay */
-    if (!p->can_sum || p->host_full || traded)
-        return false;
-    if (page_likely_clean(p, pg))
-        return true;
-    if (++p->fetches % PROBE_EVERY)
-        return false;
-    pg->notes.record = RECORD_PROBED;
-    return true;
-}
-
 static bool can_fetch(pager *p, page *pg) {
     return p->fetching < MOVES_EACH_WAY && page_on_host(pg) && page_can_move(p, pg);
 }
@@ -315,7 +259,7 @@ bool move_begin_fetch(pager *p, page *pg) {
         frame_own(sp, to, pg);
     }
     move *m = open_move(p, pg, to);
-    m->keep_shadow = worth_a_shadow(p, pg);
+    m->keep_shadow = shadow_is_worthwhile(p, pg);
     return advance(p, m);
 }
 

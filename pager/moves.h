@@ -19,13 +19,6 @@ void moves_destroy(pager *p);
 /* Nothing holds the page and all its work is complete. */
 bool page_can_move(pager *p, page *pg);
 
-/* Whether the page will probably be found unchanged when it is evicted. */
-bool page_likely_clean(const pager *p, const page *pg);
-
-/* Whether a streaming kernel should find this host page where it is. For a hidden page that is also written,
- * two copies that overlap other work are cheaper than mapping it. */
-bool page_suits_in_place(const pager *p, const page *pg);
-
 /* These return false if they could do nothing. They drop the lock. */
 bool move_begin_fetch(pager *p, page *pg);
 bool move_begin_evict(pager *p, page *pg);

@@ -136,8 +136,6 @@ bool patience_spent(const patience *pt);
 /* Whether waiting can yield a device frame, or a host frame. */
 bool pager_can_supply(pager *p);
 bool pager_host_has_room(const pager *p);
-/* Makes a spare host frame of a shadow. False if there is none. */
-bool pager_steal_shadow(pager *p, bool also_proven);
 
 /* Tell the forecast. A block is noted as born once it is live, and as freed while it still is. */
 void pager_note_born(pager *p, block *b);

@@ -2,6 +2,7 @@
 
 #include "alloc/frames.h"
 #include "pager/moves.h"
+#include "pager/shadows.h"
 #include "pager/survey.h"
 #include "pager/timings.h"
 

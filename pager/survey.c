@@ -3,6 +3,7 @@
 #include "alloc/heap.h"
 #include "alloc/streams.h"
 #include "pager/moves.h"
+#include "pager/shadows.h"
 
 enum {
     FRAMES_PER_LOOKAHEAD = 24,

@@ -1,37 +1,12 @@
-/* Implements ebbtide/trace.h: listens to the library, and feeds the sampler and the trace file.
- *
- * One mutex guards all of it, and is taken before any lock of the library. */
-#include <pthread.h>
-#include <stdatomic.h>
-#include <stdlib.h>
+#include "tracer/events.h"
 
 #include "base/error.h"
-#include "tracer/names.h"
-#include "tracer/sampler.h"
-#include "tracer/stopwatch.h"
-#include "tracer/writer.h"
+#include "tracer/recording.h"
 
 #define FLUSH_NS UINT64_C(200000000)
 enum { MAX_STREAMS = 256, MAX_NARROWED_RANGES = 8 };
 
-typedef struct recording {
-    const driver *drv;
-    trace_writer *writer; /* NULL without a file */
-    uint64_t start_ns, flushed_ns, uses;
-    name_set names;
-    id_table streams;
-    stopwatch *stopwatches[EBB_MAX_DEVICES];
-    bool described[EBB_MAX_DEVICES];
-    int last_device;
-    bool manual_steps;
-    ebb_phase reached; /* the furthest phase of this step, in order */
-    sampler ops;
-} recording;
-
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static recording *current; /* outlives a stop, for its unread samples */
-static atomic_bool active;
-static uint64_t generation;
+static recording *current; /* valid under the mutex */
 
 static _Thread_local struct {
     uint64_t generation; /* the rest is void once tracing has restarted */
@@ -43,20 +18,15 @@ static _Thread_local struct {
 
 /* Takes the mutex if tracing is on. */
 static bool lock_active(void) {
-    pthread_mutex_lock(&mutex);
-    if (!active) {
-        pthread_mutex_unlock(&mutex);
+    recording *locked = recording_lock();
+    if (!locked)
         return false;
-    }
-    if (thread.generation != generation) {
+    current = locked;
+    if (thread.generation != current->generation) {
         memset(&thread, 0, sizeof thread);
-        thread.generation = generation;
+        thread.generation = current->generation;
     }
     return true;
-}
-
-static void unlock(void) {
-    pthread_mutex_unlock(&mutex);
 }
 
 static uint64_t elapsed_ns(void) {
@@ -101,7 +71,7 @@ static void describe(int device) {
     ebb_stats stats = {.struct_bytes = sizeof stats};
     if (ebb_get_stats(device, &stats) == EBB_OK && lock_active()) {
         record(EVENT_DEVICE, device, (trace_event){.subject = stats.page_bytes, .value = stats.budget_bytes});
-        unlock();
+        recording_unlock();
     }
 }
 
@@ -114,7 +84,7 @@ static void allocated(const block_ref *block, ebb_stream stream) {
     current->last_device = block->device;
     bool described = current->described[block->device];
     current->described[block->device] = true;
-    unlock();
+    recording_unlock();
     if (!described)
         describe(block->device);
 }
@@ -124,7 +94,7 @@ static void freed(const block_ref *block) {
         return;
     sampler_remove_model(&current->ops, block);
     record(EVENT_FREE, block->device, about(block));
-    unlock();
+    recording_unlock();
 }
 
 static void out_of_memory(int device, size_t bytes) {
@@ -133,7 +103,7 @@ static void out_of_memory(int device, size_t bytes) {
     record(EVENT_OUT_OF_MEMORY, device, (trace_event){.value = bytes});
     if (current->writer)
         writer_flush(current->writer);
-    unlock();
+    recording_unlock();
 }
 
 /* A use that names only parts of a block, as a copy does, touches no more than their hull. */
@@ -184,7 +154,7 @@ static void use_began(int device, const ebb_use_desc *desc, const block_ref *blo
         current->uses++;
         thread.use_depth++;
     }
-    unlock();
+    recording_unlock();
 }
 
 static void use_ended(int device, ebb_stream stream) {
@@ -194,7 +164,7 @@ static void use_ended(int device, ebb_stream stream) {
         stopwatch_stop(current->stopwatches[device], thread.timed, stream);
         thread.timed = NULL;
     }
-    unlock();
+    recording_unlock();
 }
 
 static uint32_t name_number(const char *name) {
@@ -228,7 +198,7 @@ static void op_began(const ebb_op_desc *desc, const block_ref *operands, size_t 
     identity.name = name_number(desc->name);
     identity.module = name_number(desc->module);
     thread.op = sampler_begin(&current->ops, identity, elapsed_ns());
-    unlock();
+    recording_unlock();
 }
 
 static void op_ended(void) {
@@ -244,45 +214,7 @@ static void op_ended(void) {
             flush_if_due(now_ns);
         }
     }
-    unlock();
-}
-
-/* Needs the mutex. */
-static ebb_status finish(void) {
-    active = false;
-    for (int device = 0; device < EBB_MAX_DEVICES; device++) {
-        stopwatch_destroy(current->stopwatches[device]);
-        current->stopwatches[device] = NULL;
-    }
-    id_table_clear(&current->streams);
-    id_table_clear(&current->ops.labelled);
-    ebb_status status = current->writer ? writer_close(current->writer) : EBB_OK;
-    current->writer = NULL;
-    return status;
-}
-
-static void stopping(void) {
-    if (lock_active()) {
-        finish();
-        unlock();
-    }
-}
-
-static void lock_for_fork(void) {
-    pthread_mutex_lock(&mutex);
-}
-
-static void forget_in_child(void) {
-    if (active && current->writer) {
-        writer_abandon(current->writer);
-        current->writer = NULL;
-    }
-    active = false;
-    unlock();
-}
-
-static void watch_forks(void) {
-    pthread_atfork(lock_for_fork, unlock, forget_in_child);
+    recording_unlock();
 }
 
 static block_ref ref_of(const ebb_block_info *info) {
@@ -296,93 +228,19 @@ static void announce(const ebb_block_info *info, void *context) {
         allocated(&block, info->stream);
 }
 
-/* Needs the mutex. */
-static ebb_status begin(const driver *drv, const char *path) {
-    if (active)
-        return fail(EBB_ERROR_INVALID_STATE, "tracing is on already");
-    recording *made = calloc(1, sizeof *made);
-    if (!made)
-        return fail_malloc();
-    ebb_status status = path ? writer_open(path, drv->simulated, &made->writer) : EBB_OK;
-    if (status != EBB_OK) {
-        free(made);
-        return status;
-    }
-    made->drv = drv;
-    made->start_ns = drv->now_ns();
-    if (current)
-        names_clear(&current->names);
-    free(current);
-    current = made;
-    generation++;
-    active = true;
-    return EBB_OK;
+listener events_listener(void) {
+    return (listener){allocated, freed, out_of_memory, use_began, use_ended, op_began, op_ended, NULL};
 }
 
-ebb_status ebb_trace_start(const char *path) {
-    static const listener table = {allocated, freed,    out_of_memory, use_began,
-                                   use_ended, op_began, op_ended,      stopping};
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    ebb_status status = library_driver() ? EBB_OK : ebb_init();
-    if (status != EBB_OK)
-        return status;
-    pthread_once(&once, watch_forks);
-    pthread_mutex_lock(&mutex);
-    status = begin(library_driver(), path);
-    unlock();
-    if (status != EBB_OK)
-        return status;
-    status = library_listen(&table);
-    for (int device = 0; device < EBB_MAX_DEVICES && status == EBB_OK; device++)
-        if (ebb_device_started(device))
-            status = ebb_walk(device, announce, NULL);
-    if (status != EBB_OK)
-        ebb_trace_stop();
-    return status;
-}
-
-ebb_status ebb_trace_stop(void) {
-    if (!active)
-        return EBB_OK;
-    ebb_status status = library_listen(NULL);
-    if (lock_active()) {
-        status = finish();
-        unlock();
-    }
-    return status;
-}
-
-bool ebb_trace_active(void) {
-    return active;
-}
-
-ebb_status ebb_trace_read(ebb_op_sample *samples, size_t sample_bytes, size_t capacity, size_t *count,
-                          uint64_t *dropped) {
-    if (!count || (capacity && !samples) || sample_bytes < sizeof *samples)
-        return fail(EBB_ERROR_INVALID_ARGUMENT, "ebb_trace_read needs samples, their sizeof and a count");
-    pthread_mutex_lock(&mutex);
-    const trace_op *op = NULL;
-    for (*count = 0; current && *count < capacity && (op = sampler_next(&current->ops)); ++*count)
-        *(ebb_op_sample *)((char *)samples + *count * sample_bytes) =
-            (ebb_op_sample){.name = names_text(&current->names, op->name),
-                            .module = names_text(&current->names, op->module),
-                            .index = op->index,
-                            .device = op->device,
-                            .phase = op->phase,
-                            .figures = op->figures};
-    if (dropped)
-        *dropped = current ? current->ops.dropped : 0;
-    if (current)
-        current->ops.dropped = 0;
-    unlock();
-    return EBB_OK;
+ebb_status events_announce_blocks(int device) {
+    return ebb_walk(device, announce, NULL);
 }
 
 ebb_status ebb_trace_label(const void *pointer, ebb_kind kind) {
     if ((unsigned)kind > EBB_KIND_OPTIMIZER)
         return fail(EBB_ERROR_INVALID_ARGUMENT, "%d is no ebb_kind", (int)kind);
     ebb_block_info info = {.struct_bytes = sizeof info};
-    ebb_status status = active ? ebb_block_query(pointer, &info) : EBB_OK;
+    ebb_status status = ebb_trace_active() ? ebb_block_query(pointer, &info) : EBB_OK;
     if (status != EBB_OK || !info.pointer || !lock_active())
         return status;
     block_ref block = ref_of(&info);
@@ -392,7 +250,7 @@ ebb_status ebb_trace_label(const void *pointer, ebb_kind kind) {
         status = fail_malloc();
     if (status == EBB_OK)
         record(EVENT_LABEL, block.device, (trace_event){.subject = about(&block).subject, .value = kind});
-    unlock();
+    recording_unlock();
     return status;
 }
 
@@ -401,5 +259,5 @@ void ebb_trace_step(void) {
         return;
     current->manual_steps = true;
     record(EVENT_STEP, current->last_device, (trace_event){0});
-    unlock();
+    recording_unlock();
 }

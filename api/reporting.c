@@ -1,0 +1,58 @@
+#include "api/reporting.h"
+
+#include <string.h>
+
+#include "api/library.h"
+
+/* Guards the hook. Nothing is locked under it. */
+static pthread_mutex_t hook_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct {
+    void (*start)(void *context);
+    void *context;
+    bool due;
+} ops_hook;
+
+/* Calls the hook once both it and the need for it exist, whichever comes first. */
+static void update_ops_hook(void (*start)(void *), void *context, bool due, bool mid_run) {
+    pthread_mutex_lock(&hook_lock);
+    if (start) {
+        ops_hook.start = start;
+        ops_hook.context = context;
+    }
+    ops_hook.due |= due;
+    start = ops_hook.due ? ops_hook.start : NULL;
+    context = ops_hook.context;
+    if (start) {
+        ops_hook.start = NULL;
+        lib.ops_began_unseen = mid_run;
+    }
+    pthread_mutex_unlock(&hook_lock);
+    if (start)
+        start(context);
+}
+
+void ebb_on_ops_needed(void (*start)(void *context), void *context) {
+    update_ops_hook(start, context, false, lib.device_end > 0);
+}
+
+void reporting_begin(bool mid_run) {
+    if (lib.reporting)
+        return;
+    update_ops_hook(NULL, NULL, true, mid_run);
+    lib.reporting = true;
+}
+
+ebb_status library_listen(const listener *table) {
+    ebb_status status = ebb_init();
+    if (status)
+        return status;
+    lib.listener = table;
+    if (table)
+        reporting_begin(lib.device_end > 0);
+    return EBB_OK;
+}
+
+void reporting_reset(void) {
+    pthread_mutex_init(&hook_lock, NULL);
+    memset(&ops_hook, 0, sizeof ops_hook);
+}

@@ -1,0 +1,12 @@
+/* The change from a job that fits, whose uses only count themselves, to one that reports uses and ops. */
+#ifndef EBB_API_REPORTING_H
+#define EBB_API_REPORTING_H
+
+#include <stdbool.h>
+
+/* Makes uses and ops count from now on. No lock may be held. */
+void reporting_begin(bool mid_run);
+/* Forgets the hook of ebb_on_ops_needed. No other thread may be in the library. */
+void reporting_reset(void);
+
+#endif

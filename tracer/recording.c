@@ -1,0 +1,145 @@
+#include "tracer/recording.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "tracer/events.h"
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static recording *current; /* outlives a stop, for its unread samples */
+static atomic_bool active;
+static listener table;
+
+recording *recording_lock(void) {
+    pthread_mutex_lock(&mutex);
+    if (active)
+        return current;
+    pthread_mutex_unlock(&mutex);
+    return NULL;
+}
+
+void recording_unlock(void) {
+    pthread_mutex_unlock(&mutex);
+}
+
+/* Needs the mutex. */
+static ebb_status finish(void) {
+    active = false;
+    for (int device = 0; device < EBB_MAX_DEVICES; device++) {
+        stopwatch_destroy(current->stopwatches[device]);
+        current->stopwatches[device] = NULL;
+    }
+    id_table_clear(&current->streams);
+    id_table_clear(&current->ops.labelled);
+    ebb_status status = current->writer ? writer_close(current->writer) : EBB_OK;
+    current->writer = NULL;
+    return status;
+}
+
+static void stopping(void) {
+    if (recording_lock()) {
+        finish();
+        recording_unlock();
+    }
+}
+
+static void lock_for_fork(void) {
+    pthread_mutex_lock(&mutex);
+}
+
+static void forget_in_child(void) {
+    if (active && current->writer) {
+        writer_abandon(current->writer);
+        current->writer = NULL;
+    }
+    active = false;
+    recording_unlock();
+}
+
+static void set_up(void) {
+    table = events_listener();
+    table.stopping = stopping;
+    pthread_atfork(lock_for_fork, recording_unlock, forget_in_child);
+}
+
+/* Needs the mutex. */
+static ebb_status begin(const driver *drv, const char *path) {
+    if (active)
+        return fail(EBB_ERROR_INVALID_STATE, "tracing is on already");
+    recording *made = calloc(1, sizeof *made);
+    if (!made)
+        return fail_malloc();
+    ebb_status status = path ? writer_open(path, drv->simulated, &made->writer) : EBB_OK;
+    if (status != EBB_OK) {
+        free(made);
+        return status;
+    }
+    made->generation = current ? current->generation + 1 : 1;
+    made->drv = drv;
+    made->start_ns = drv->now_ns();
+    if (current)
+        names_clear(&current->names);
+    free(current);
+    current = made;
+    active = true;
+    return EBB_OK;
+}
+
+ebb_status ebb_trace_start(const char *path) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    ebb_status status = library_driver() ? EBB_OK : ebb_init();
+    if (status != EBB_OK)
+        return status;
+    pthread_once(&once, set_up);
+    pthread_mutex_lock(&mutex);
+    status = begin(library_driver(), path);
+    recording_unlock();
+    if (status != EBB_OK)
+        return status;
+    status = library_listen(&table);
+    for (int device = 0; device < EBB_MAX_DEVICES && status == EBB_OK; device++)
+        if (ebb_device_started(device))
+            status = events_announce_blocks(device);
+    if (status != EBB_OK)
+        ebb_trace_stop();
+    return status;
+}
+
+ebb_status ebb_trace_stop(void) {
+    if (!active)
+        return EBB_OK;
+    ebb_status status = library_listen(NULL);
+    if (recording_lock()) {
+        status = finish();
+        recording_unlock();
+    }
+    return status;
+}
+
+bool ebb_trace_active(void) {
+    return active;
+}
+
+ebb_status ebb_trace_read(ebb_op_sample *samples, size_t sample_bytes, size_t capacity, size_t *count,
+                          uint64_t *dropped) {
+    if (!count || (capacity && !samples) || sample_bytes < sizeof *samples)
+        return fail(EBB_ERROR_INVALID_ARGUMENT, "ebb_trace_read needs samples, their sizeof and a count");
+    pthread_mutex_lock(&mutex);
+    const trace_op *op = NULL;
+    for (*count = 0; current && *count < capacity && (op = sampler_next(&current->ops)); ++*count)
+        *(ebb_op_sample *)((char *)samples + *count * sample_bytes) =
+            (ebb_op_sample){.name = names_text(&current->names, op->name),
+                            .module = names_text(&current->names, op->module),
+                            .index = op->index,
+                            .device = op->device,
+                            .phase = op->phase,
+                            .figures = op->figures};
+    if (dropped)
+        *dropped = current ? current->ops.dropped : 0;
+    if (current)
+        current->ops.dropped = 0;
+    recording_unlock();
+    return EBB_OK;
+}
