@@ -94,6 +94,8 @@ void record_released(DeviceIndex device, const std::vector<ebb_block_info> &befo
 
 caching::SnapshotInfo Allocator::snapshot(MempoolId_t id, bool include_traces) {
     caching::SnapshotInfo snapshot;
+    if (include_traces) // first, since a snapshot shows only in the history of later ones
+        history::add_to_snapshot(snapshot);
     auto wanted = [id](MempoolId_t pool) { return id == MempoolId_t{0, 0} || id == pool; };
     for (DeviceIndex device = 0; device < EBB_MAX_DEVICES; device++) {
         if (!ebb_device_started(device))
@@ -113,8 +115,6 @@ caching::SnapshotInfo Allocator::snapshot(MempoolId_t id, bool include_traces) {
     std::sort(snapshot.segments.begin(), snapshot.segments.end(), [](const auto &a, const auto &b) {
         return std::pair(a.device, a.address) < std::pair(b.device, b.address);
     });
-    if (include_traces)
-        history::add_to_snapshot(snapshot);
     snapshot.config_metadata = pytorch_settings();
     return snapshot;
 }
