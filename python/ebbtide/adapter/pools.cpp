@@ -109,7 +109,8 @@ std::shared_ptr<Pool> pools::borrow(DeviceIndex device, size_t bytes, cudaStream
                 lenders.push_back(pool);
     }
     for (const auto &pool : lenders)
-        if (pool->allocate(bytes, stream, pointer) == EBB_OK)
+        if (pool->user ? (*pointer = pool->user->take_best_hole(bytes, stream)) != nullptr
+                       : pool->allocate(bytes, stream, pointer) == EBB_OK)
             return pool;
     return nullptr;
 }

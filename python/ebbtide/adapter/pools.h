@@ -25,7 +25,7 @@ namespace pools {
 
 // The pool that an allocation on `stream` by this thread belongs in, if any.
 std::shared_ptr<Pool> in_scope(DeviceIndex device, cudaStream_t stream);
-// The last resort: allocates from a pool that offered itself for shortages, and returns that pool.
+// The last resort: takes free memory of a pool that offered itself for shortages, and returns that pool.
 std::shared_ptr<Pool> borrow(DeviceIndex device, size_t bytes, cudaStream_t stream, void **pointer);
 // {0, 0} for NULL. Still answers for a released pool whose blocks live on.
 MempoolId_t id_of(ebb_pool *pool);

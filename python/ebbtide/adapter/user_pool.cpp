@@ -10,6 +10,7 @@ namespace ebbtide {
 namespace {
 
 constexpr size_t SEGMENT_UNIT_BYTES = 2 << 20;
+constexpr size_t MOST_BYTES = SIZE_MAX - SEGMENT_UNIT_BYTES; // so that rounding cannot overflow
 
 // One lock covers all user pools. The user's allocator is never called under it.
 struct Shared {
@@ -101,6 +102,8 @@ void UserPool::forbid_splits() {
 }
 
 void *UserPool::take_best_hole(size_t bytes, cudaStream_t stream) {
+    if (bytes > MOST_BYTES)
+        return nullptr;
     const size_t rounded_bytes = round_up(bytes, EBB_ALIGNMENT);
     std::lock_guard guard(shared().lock);
     auto best = blocks_.end();
@@ -145,7 +148,7 @@ bool UserPool::grow(size_t bytes, cudaStream_t stream) {
 }
 
 void *UserPool::allocate(size_t bytes, cudaStream_t stream) {
-    if (bytes > SIZE_MAX - SEGMENT_UNIT_BYTES)
+    if (bytes > MOST_BYTES)
         return nullptr;
     void *pointer;
     while (!(pointer = take_best_hole(bytes, stream)) && grow(bytes, stream)) {

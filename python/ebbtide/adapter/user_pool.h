@@ -35,6 +35,8 @@ class UserPool : public std::enable_shared_from_this<UserPool> {
     void forbid_splits();
     // NULL if the user's allocator has no memory.
     void *allocate(size_t bytes, cudaStream_t stream);
+    // The same from the segments that the pool has.
+    void *take_best_hole(size_t bytes, cudaStream_t stream);
     void free(void *pointer);
     void record_stream(void *pointer, cudaStream_t stream);
     ebb_block_info describe(void *pointer);
@@ -52,7 +54,6 @@ class UserPool : public std::enable_shared_from_this<UserPool> {
     };
     using Blocks = std::map<char *, Block>;
 
-    void *take_best_hole(size_t bytes, cudaStream_t stream);
     bool grow(size_t bytes, cudaStream_t stream);
     void merge_with_next(Blocks::iterator block);
     ebb_block_info info(const Blocks::value_type &entry) const;
