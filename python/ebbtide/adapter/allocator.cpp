@@ -15,6 +15,7 @@
 namespace ebbtide {
 
 std::atomic<int> detours;
+std::atomic<unsigned> stale_budgets;
 bool watched;
 
 namespace {
@@ -69,6 +70,7 @@ void tell_profiler(DeviceIndex device, void *pointer, int64_t change_bytes) {
 }
 
 C10_NOINLINE void *allocate_slowly(DeviceIndex device, size_t bytes, cudaStream_t stream, ebb_status so_far) {
+    refresh_budget(device);
     std::shared_ptr<Pool> pool = so_far == EBB_OK ? pools::in_scope(device, stream) : nullptr;
     void *pointer = nullptr;
     auto attempt = [&] {
@@ -96,7 +98,8 @@ C10_NOINLINE void *allocate_slowly(DeviceIndex device, size_t bytes, cudaStream_
 inline void *allocate_block(DeviceIndex device, size_t bytes, cudaStream_t stream) {
     void *pointer = nullptr;
     ebb_status status = EBB_OK;
-    if (!bytes || (on_fast_path() && (status = ebb_alloc(device, bytes, stream, &pointer)) == EBB_OK))
+    bool fast = on_fast_path() && !has_stale_budget(device);
+    if (!bytes || (fast && (status = ebb_alloc(device, bytes, stream, &pointer)) == EBB_OK))
         return pointer;
     return allocate_slowly(device, bytes, stream, status);
 }
@@ -148,6 +151,8 @@ std::string Allocator::name() {
 void Allocator::init(int) {
     if (initialized_)
         return;
+    for (DeviceIndex device = 0; device < EBB_MAX_DEVICES; device++)
+        reconsider_budget(device);
     check(ebb_init());
     if (watched)
         check(ebb_enable_moves());

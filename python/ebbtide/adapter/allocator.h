@@ -27,6 +27,9 @@ template <class T> T &immortal() {
 
 // Counts the reasons to leave the fast path: open pool scopes, user pools, history and trackers.
 extern std::atomic<int> detours;
+// A bit for each device whose budget has yet to follow its memory fraction. Setting a budget starts the
+// device, so that waits for its next allocation.
+extern std::atomic<unsigned> stale_budgets;
 // Whether the launch watch is this process's libcuda.so.1.
 extern bool watched;
 
@@ -34,6 +37,18 @@ extern bool watched;
 void free_block(void *pointer);
 // All zero for a device that has not been used.
 ebb_stats stats_of(DeviceIndex device);
+// Marks the budget as stale, if a memory fraction limits the device.
+void reconsider_budget(DeviceIndex device);
+inline bool has_stale_budget(DeviceIndex device) {
+    unsigned stale = stale_budgets.load(std::memory_order_relaxed);
+    return stale && device >= 0 && device < EBB_MAX_DEVICES && stale >> device & 1;
+}
+// Brings a stale budget up to date.
+void refresh_budget(DeviceIndex device);
+
+constexpr size_t round_up(size_t bytes, size_t unit) {
+    return (bytes + unit - 1) / unit * unit;
+}
 
 class Allocator final : public caching::CUDAAllocator {
   public:

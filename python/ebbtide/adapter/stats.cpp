@@ -12,7 +12,19 @@ namespace {
 using c10::CachingAllocator::Stat;
 
 std::atomic<bool> host_counts_as_device_memory;
-std::atomic<double> fractions[EBB_MAX_DEVICES]; // 0: never set
+
+struct Fractions {
+    Fractions() {
+        for (auto &fraction : of_device)
+            fraction = caching::CUDAAllocatorConfig::per_process_memory_fraction();
+    }
+    std::atomic<double> of_device[EBB_MAX_DEVICES];
+};
+
+std::atomic<double> &fraction_of(DeviceIndex device) {
+    TORCH_CHECK(device >= 0 && device < EBB_MAX_DEVICES, "Invalid device argument ", +device);
+    return immortal<Fractions>().of_device[device];
+}
 
 Stat to_stat(const ebb_gauge &gauge, uint64_t unit = 1) {
     auto in_units = [unit](uint64_t value) { return static_cast<int64_t>(value / unit); };
@@ -46,6 +58,27 @@ uint64_t left(uint64_t total, uint64_t used) {
 
 ebb_stats stats_of(DeviceIndex device) {
     return ebb_device_started(device) ? stats_starting(device) : ebb_stats{sizeof(ebb_stats)};
+}
+
+void reconsider_budget(DeviceIndex device) {
+    if (fraction_of(device) < 1)
+        stale_budgets |= 1u << device;
+}
+
+// A fraction can only lower the configured budget. It covers the pools that have allocators of their own,
+// and is rounded up to pages, so that what it has room for does fit.
+void refresh_budget(DeviceIndex device) {
+    if (!has_stale_budget(device))
+        return;
+    stale_budgets &= ~(1u << device);
+    check(ebb_set_budget(device, 0));
+    const ebb_stats stats = stats_starting(device);
+    const double fraction = fraction_of(device);
+    uint64_t bytes = left(static_cast<uint64_t>(fraction * static_cast<double>(stats.card_bytes)),
+                          UserPool::stats(device).segment_bytes.current);
+    bytes = std::max<uint64_t>(round_up(bytes, stats.page_bytes), stats.page_bytes);
+    if (fraction < 1 && bytes < stats.budget_bytes)
+        check(ebb_set_budget(device, bytes));
 }
 
 caching::DeviceStats Allocator::getDeviceStats(DeviceIndex device) {
@@ -95,6 +128,7 @@ void Allocator::resetPeakStats(DeviceIndex device) {
 
 // As with PyTorch's allocator, idle memory that is still reserved does not count as free.
 std::pair<size_t, size_t> Allocator::getMemoryInfo(DeviceIndex device) {
+    refresh_budget(device);
     const ebb_stats stats = stats_starting(device);
     uint64_t total = stats.budget_bytes;
     uint64_t free = std::min(left(total, stats.device_frame_bytes.current), stats.card_free_bytes);
@@ -106,21 +140,14 @@ std::pair<size_t, size_t> Allocator::getMemoryInfo(DeviceIndex device) {
 }
 
 double Allocator::getMemoryFraction(DeviceIndex device) {
-    TORCH_CHECK(device >= 0 && device < EBB_MAX_DEVICES, "Invalid device argument ", +device);
-    double fraction = fractions[device];
-    return fraction ? fraction : 1.0;
+    return fraction_of(device);
 }
 
-// A fraction can only lower the configured budget.
 void Allocator::setMemoryFraction(double fraction, DeviceIndex device) {
     TORCH_CHECK(fraction >= 0 && fraction <= 1, "invalid fraction:", fraction, ". Please set within [0, 1].");
-    check(ebb_set_budget(device, 0));
-    const ebb_stats stats = stats_starting(device);
-    uint64_t bytes =
-        std::max(static_cast<uint64_t>(fraction * static_cast<double>(stats.card_bytes)), stats.page_bytes);
-    if (bytes < stats.budget_bytes)
-        check(ebb_set_budget(device, bytes));
-    fractions[device] = std::max(fraction, std::numeric_limits<double>::min());
+    fraction_of(device) = fraction;
+    stale_budgets |= 1u << device;
+    refresh_budget(device);
 }
 
 // cuDNN sizes its trial workspaces from this. A full budget still offers a part of itself, which paging

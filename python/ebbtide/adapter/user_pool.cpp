@@ -55,6 +55,7 @@ UserPool::~UserPool() {
             shared().stats[device_].segments.decrease(1);
             shared().stats[device_].segment_bytes.decrease(bytes);
         }
+        reconsider_budget(device_);
         pool_count--;
         detours--;
     }
@@ -144,6 +145,7 @@ bool UserPool::grow(size_t bytes, cudaStream_t stream) {
     blocks_[segment] = {segment, segment_bytes, 0, stream, {}};
     shared().stats[device_].segments.increase(1);
     shared().stats[device_].segment_bytes.increase(segment_bytes);
+    reconsider_budget(device_);
     return true;
 }
 

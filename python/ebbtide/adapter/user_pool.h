@@ -10,10 +10,6 @@
 
 namespace ebbtide {
 
-constexpr size_t round_up(size_t bytes, size_t unit) {
-    return (bytes + unit - 1) / unit * unit;
-}
-
 struct UserPoolStats {
     c10::CachingAllocator::Stat blocks, live_bytes, rounded_bytes, segments, segment_bytes;
 };
