@@ -23,6 +23,13 @@ def test_a_batch_size_finder_stops_at_the_budget(worker: Worker, library: str) -
     assert 200 <= worker.call(f"{library}_finder").value <= 400
 
 
+def test_a_memory_fraction_covers_every_pool(jobs: Jobs) -> None:
+    setting = {"PYTORCH_CUDA_ALLOC_CONF": "per_process_memory_fraction:0.125"}
+    limited = jobs.ebbtide("limits", "--page-size", "2MiB", env=setting)
+    assert limited.call("budget_after_allocating").value == [0.125, pytest.approx(0.125, rel=0.01)]
+    limited.call("lending_pool")
+
+
 def test_counting_the_host_keeps_a_large_model_on_the_device(jobs: Jobs) -> None:
     require("accelerate")
     outcome = jobs.ebbtide("limits", "--budget", "128MiB", "--count-host").call("device_map")

@@ -92,6 +92,7 @@ def snapshot(churn: Churn) -> None:
     (ours,) = [block for block in blocks if block["address"] == tensor.data_ptr()]
     assert ours["frames"][0]["name"] == "mebibytes"
     assert sum(segment["allocated_size"] for segment in state["segments"]) == torch.cuda.memory_allocated()
+    assert "snapshot" not in {entry["action"] for entry in state["device_traces"][0]}
     assert "<html" in torch.cuda._memory_viz.trace_plot(state)
 
 

@@ -4,9 +4,11 @@ import subprocess
 import sys
 from typing import Any
 
+import pytest
 import torch
 
 import ebbtide
+from ebbtide._regions import _plain_allocator
 
 from .common import MIB, holds, llama, mebibytes, report
 
@@ -86,3 +88,32 @@ def crowded_card() -> dict[str, Any]:
             plain = mebibytes(1280, 3.0)  # more than is free, so Ebbtide has to make room
         assert holds(plain, 3.0) and all(holds(tensor, value) for value, tensor in enumerate(tensors))
     return report()
+
+
+def lending_pool() -> None:
+    """A pool with an allocator of its own counts in a memory fraction, and lends only what it has."""
+    pool = torch.cuda.MemPool(_plain_allocator().allocator(), use_on_oom=True)
+    torch.cuda.set_per_process_memory_fraction(64 * MIB / ebbtide.stats().card_bytes)
+    try:
+        with torch.cuda.use_mem_pool(pool):
+            address = _unwritten(48).data_ptr()
+        assert torch.cuda.mem_get_info()[1] == 16 * MIB
+        with ebbtide.no_paging():
+            borrowed = _unwritten(32)
+            with pytest.raises(torch.OutOfMemoryError):
+                _unwritten(32)
+        assert borrowed.data_ptr() == address
+        del pool, borrowed
+        assert torch.cuda.mem_get_info()[1] == 64 * MIB
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+
+
+def budget_after_allocating() -> list[float]:
+    _unwritten(1)
+    stats = ebbtide.stats()
+    return [torch.cuda.get_per_process_memory_fraction(), stats.budget_bytes / stats.card_bytes]
+
+
+def _unwritten(count: int) -> torch.Tensor:
+    return torch.empty(count * MIB, dtype=torch.uint8, device="cuda")
