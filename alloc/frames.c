@@ -186,10 +186,7 @@ static drv_status release_device_frame(const space *sp, frame *f) {
     return sp->drv->release(f->handle);
 }
 
-bool frames_release_idle(space *sp) {
-    frame *f = frame_find_quiet(sp);
-    if (!f)
-        return false;
+bool frame_release(space *sp, frame *f) {
     stream *st = f->idle_on;
     frame_own(sp, f, NULL);
     sp->releasing++;
@@ -211,6 +208,11 @@ bool frames_release_idle(space *sp) {
     gauge_remove(&sp->device_frame_bytes, sp->page_bytes);
     free(f);
     return true;
+}
+
+bool frames_release_idle(space *sp) {
+    frame *f = frame_find_quiet(sp);
+    return f && frame_release(sp, f);
 }
 
 static frame *quiet_idle_host(space *sp) {

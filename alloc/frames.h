@@ -42,6 +42,8 @@ ebb_status frame_make_addressable(space *sp, frame *f);
 frame *frame_take_spare(space *sp, page *owner);
 /* The longest idle device frame whose work is complete, or NULL. */
 frame *frame_find_quiet(space *sp);
+/* Gives such a frame back to the driver. False if that fails. Drops the lock. */
+bool frame_release(space *sp, frame *f);
 
 /* Each of these deals with one frame whose work is complete, and returns false if there is none or the
  * driver fails. They drop the lock. */

@@ -167,9 +167,12 @@ struct heap {
 struct ebb_pool {
     list all;
     int device;
-    bool released, collected; /* given up by its user; then its pages by us */
-    uint64_t unused_since;    /* the tick at which it was first found released and empty */
+    bool released, collected; /* given up by its user; then all its pages by us */
     size_t blocks;
+    /* Once released: the tick since which it has had `seen_blocks`, and whether the other pages are gone. */
+    uint64_t seen_at;
+    size_t seen_blocks;
+    bool swept;
     heap *last_heap[2];
 };
 

@@ -21,34 +21,38 @@ ebb_status synchronize_device(device *dev) {
     return driver_result(sp->drv, status);
 }
 
-static void let_go_of_pages(space *sp, const span *s) {
+static void let_go_of_free_pages(space *sp, const span *s) {
     for (page *pg = page_at(sp, s->address); pg <= page_at(sp, s->address + s->bytes - 1); pg++)
-        if (pg->retained) {
+        if (pg->retained && pg->live == 1) {
             pg->retained = false;
             page_leave(sp, pg);
         }
 }
 
-/* A graph may have been replayed on any stream, so only a wait for the device makes its pool's memory free.
- */
+/* A graph may have been replayed on any stream, and its results read on any, so only a wait for the device
+ * makes a released pool's pages free. The wait does not cover a block that is freed during it. */
 static void collect_pools(device *dev) {
     space *sp = &dev->space;
     uint64_t round = ++sp->clock;
     bool any = false;
-    LIST_EACH(ebb_pool, pool, &sp->pools, all)
-        if (pool->released && !pool->blocks && !pool->collected) {
-            pool->unused_since = pool->unused_since ? pool->unused_since : round;
-            any = true;
+    LIST_EACH(ebb_pool, pool, &sp->pools, all) {
+        if (pool->released && (!pool->seen_at || pool->seen_blocks != pool->blocks)) {
+            pool->seen_at = round;
+            pool->seen_blocks = pool->blocks;
+            pool->swept = false;
         }
+        any |= pool->released && !pool->swept;
+    }
     if (!any || sp->captures || synchronize_device(dev))
         return;
     LIST_EACH(ebb_pool, pool, &sp->pools, all) {
-        if (pool->collected || !pool->unused_since || pool->unused_since > round)
+        if (pool->swept || !pool->seen_at || pool->seen_at > round || pool->seen_blocks != pool->blocks)
             continue;
-        pool->collected = true;
+        pool->swept = true;
+        pool->collected = !pool->blocks;
         LIST_EACH(span, s, &sp->spans, by_address)
             if (s->heap->pool == pool)
-                let_go_of_pages(sp, s);
+                let_go_of_free_pages(sp, s);
     }
 }
 
@@ -142,6 +146,35 @@ ebb_status ebb_trim(int index) {
     visit v;
     ebb_status status = visit_index(&v, index);
     return status ? status : visit_end(&v, trim_device(v.dev));
+}
+
+/* An idle device frame whose work is complete, and whose last page is a released pool's. */
+static frame *frame_left_by_pool(space *sp) {
+    LIST_EACH(frame, f, &sp->device_frames, all) {
+        if (!f->idle_on || list_empty(&f->aliases))
+            continue;
+        const ebb_pool *pool = LIST_ITEM(f->aliases.previous, page, alias)->heap->pool;
+        if (pool && pool->released && mark_done(sp, &f->mark))
+            return f;
+    }
+    return NULL;
+}
+
+ebb_status ebb_trim_pools(int index) {
+    visit v;
+    ebb_status status = visit_index(&v, index);
+    if (status)
+        return status;
+    space *sp = &v.dev->space;
+    size_t used_pages = sp->used_pages;
+    collect_pools(v.dev);
+    if (sp->used_pages < used_pages)
+        status = await_streams(v.dev, UINT64_MAX);
+    for (frame *f; !status && (f = frame_left_by_pool(sp));)
+        status = frame_release(sp, f) ? EBB_OK : fail(EBB_ERROR_DRIVER, "%s", sp->failure);
+    heap_drop_empty_spans(sp);
+    forget_collected_pools(sp);
+    return visit_end(&v, status);
 }
 
 /* Brings the device frames within their limit, as far as pages can move. */

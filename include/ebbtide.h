@@ -103,8 +103,11 @@ void ebb_torch_free(void *pointer, ssize_t bytes, int device, ebb_stream stream)
 typedef struct ebb_pool ebb_pool;
 
 ebb_status ebb_pool_create(int device, ebb_pool **pool);
-/* Gives up the pool. Its live blocks stay valid, and its memory is reclaimed after the last is freed. */
+/* Gives up the pool. Its live blocks stay valid, and its other pages go at the next trim or shortage. */
 ebb_status ebb_pool_release(ebb_pool *pool);
+/* Gives back the device memory that released pools no longer need, and leaves other idle memory. Waits for
+ * the device, if there is any. */
+ebb_status ebb_trim_pools(int device);
 ebb_status ebb_pool_alloc(ebb_pool *pool, size_t bytes, ebb_stream stream, void **pointer);
 /* Allocates exactly at `pointer`, which the pool once gave out for this size class and which is free
  * now. Restores a checkpoint of the pool. */

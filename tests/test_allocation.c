@@ -105,6 +105,47 @@ START_TEST(a_pool_keeps_freed_contents_until_it_is_released) {
     ck_assert_uint_eq(sim_count().device_bytes[0], 0);
 }
 
+START_TEST(a_block_that_outlives_its_pool_keeps_only_its_own_pages) {
+    machine_start(NULL, "auto", "auto");
+    ebb_stream capturing = new_stream();
+    ebb_pool *pool = NULL;
+    void *result = NULL, *scratch = NULL;
+    OK(ebb_pool_create(0, &pool));
+    OK(ebb_pool_alloc(pool, PAGE, capturing, &result));
+    OK(ebb_pool_alloc(pool, 8 * PAGE, capturing, &scratch));
+    OK(ebb_free(scratch));
+    OK(write_block(scratch, 8 * PAGE, 1, NULL)); /* as a replay does */
+    OK(write_block(result, PAGE, 2, NULL));
+    OK(ebb_pool_release(pool));
+    OK(ebb_trim(0));
+    ck_assert_uint_eq(sim_count().device_bytes[0], PAGE);
+    OK(check_block(result, PAGE, 2, NULL));
+    OK(ebb_free(result));
+    OK(ebb_trim(0));
+    ck_assert_uint_eq(sim_count().device_bytes[0], 0);
+}
+
+START_TEST(trimming_pools_leaves_other_idle_memory) {
+    machine_start(NULL, "auto", "auto");
+    ebb_pool *released = NULL, *kept = NULL;
+    void *outside = written_block(2 * PAGE, 1), *inside[2];
+    OK(ebb_pool_create(0, &released));
+    OK(ebb_pool_create(0, &kept));
+    OK(ebb_pool_alloc(released, 4 * PAGE, NULL, &inside[0]));
+    OK(ebb_pool_alloc(kept, PAGE, NULL, &inside[1]));
+    OK(write_block(inside[0], 4 * PAGE, 2, NULL));
+    OK(ebb_free(outside));
+    OK(ebb_free(inside[0]));
+    OK(ebb_free(inside[1]));
+    OK(ebb_pool_release(released));
+    OK(ebb_trim_pools(0));
+    ck_assert_uint_eq(sim_count().device_bytes[0], 3 * PAGE);
+    uint64_t remaps = stats_of(0).remaps;
+    OK(ebb_free(written_block(2 * PAGE, 3)));
+    ck_assert_uint_eq(stats_of(0).remaps, remaps);
+    OK(ebb_pool_release(kept));
+}
+
 START_TEST(a_capture_survives_a_shortage) {
     machine_start_paging("16MiB", "128MiB");
     ebb_stream stream = new_stream();
@@ -162,6 +203,8 @@ void add_allocation_tests(Suite *suite) {
     tcase_add_test(tests, memory_changes_streams_only_after_its_work);
     tcase_add_test(tests, a_recorded_stream_delays_reuse);
     tcase_add_test(tests, a_pool_keeps_freed_contents_until_it_is_released);
+    tcase_add_test(tests, a_block_that_outlives_its_pool_keeps_only_its_own_pages);
+    tcase_add_test(tests, trimming_pools_leaves_other_idle_memory);
     tcase_add_loop_test(tests, a_capture_survives_a_shortage, 0, 2);
     tcase_add_test(tests, eight_devices_have_budgets_of_their_own);
 }

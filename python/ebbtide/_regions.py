@@ -39,7 +39,7 @@ def _region(index: int, tag: str) -> Any:
 
 
 def release_region(tag: str, device: Any = None) -> None:
-    """Forgets a region. Its tensors stay valid, and its memory is reclaimed after the last of them."""
+    """Forgets a region. Its tensors stay valid, and the rest of its memory is given back."""
     index = device_index(device)
     _region(index, tag)
     del _regions[index, tag]

@@ -23,6 +23,17 @@ def test_a_batch_size_finder_stops_at_the_budget(worker: Worker, library: str) -
     assert 200 <= worker.call(f"{library}_finder").value <= 400
 
 
+@pytest.mark.xdist_group("limits")
+def test_a_dying_pool_gives_back_its_own_memory_and_no_other(worker: Worker) -> None:
+    worker.call("dying_pool")
+
+
+@pytest.mark.xdist_group("limits")
+def test_the_result_of_a_dead_graph_keeps_only_its_page(worker: Worker) -> None:
+    reserved = worker.call("repeated_captures").value
+    assert reserved[-1] - reserved[0] <= (len(reserved) - 1) * 2 * MIB
+
+
 def test_a_memory_fraction_covers_every_pool(jobs: Jobs) -> None:
     setting = {"PYTORCH_CUDA_ALLOC_CONF": "per_process_memory_fraction:0.125"}
     limited = jobs.ebbtide("limits", "--page-size", "2MiB", env=setting)

@@ -213,14 +213,14 @@ void *Allocator::getBaseAllocation(void *pointer, size_t *bytes) {
     return block.pointer;
 }
 
-// A released pool's memory is already among the idle frames, so there is nothing to tell apart.
-void Allocator::emptyCache(MempoolId_t) {
+// A MemPool names itself here as it dies, which must not cost the job the rest of its idle memory.
+void Allocator::emptyCache(MempoolId_t id) {
     for (DeviceIndex device = 0; device < EBB_MAX_DEVICES; device++) {
         if (!ebb_device_started(device))
             continue;
         std::vector<ebb_block_info> before =
             isHistoryEnabled() ? walk(device) : std::vector<ebb_block_info>();
-        check(ebb_trim(device));
+        check(id == MempoolId_t{0, 0} ? ebb_trim(device) : ebb_trim_pools(device));
         record_released(device, before);
     }
 }

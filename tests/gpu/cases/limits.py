@@ -109,6 +109,31 @@ def lending_pool() -> None:
         torch.cuda.set_per_process_memory_fraction(1.0)
 
 
+def dying_pool() -> None:
+    pool = torch.cuda.MemPool()
+    outside = _unwritten(16)
+    reserved = torch.cuda.memory_reserved()
+    with torch.cuda.use_mem_pool(pool):
+        _unwritten(64)
+    del outside, pool
+    assert torch.cuda.memory_reserved() == reserved
+
+
+def repeated_captures() -> list[int]:
+    """What stays reserved as graphs die, each with 64 MiB of scratch memory and a result that lives on."""
+    results, reserved = [], []
+    for value in range(8):
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            results.append(mebibytes(64, float(value)).amax())
+        graph.replay()
+        del graph
+        torch.cuda.empty_cache()
+        reserved.append(torch.cuda.memory_reserved())
+    assert [result.item() for result in results] == list(range(8))
+    return reserved
+
+
 def budget_after_allocating() -> list[float]:
     _unwritten(1)
     stats = ebbtide.stats()
