@@ -126,9 +126,13 @@ static bool unmap_step(pager *p, move *m) {
     return true;
 }
 
+static drv_stream stream_of(const pager *p, const move *m) {
+    return m->phase != MOVE_COPY ? p->sums : m->fetch ? p->inbound : p->outbound;
+}
+
 static drv_status queue_copy(const pager *p, const move *m, const frame *from) {
     const driver *drv = p->sp->drv;
-    drv_stream on = m->fetch ? p->inbound : p->outbound;
+    drv_stream on = stream_of(p, m);
     drv_status status = drv->event_record(m->began, on);
     if (!status)
         status = drv->copy(m->to->address + m->from_byte, from->address + m->from_byte,
@@ -156,6 +160,7 @@ static bool queue_step(pager *p, move *m) {
     if (status)
         space_note_failure(sp);
     m->queued = !status;
+    m->ticket = ++p->tickets;
     return m->queued;
 }
 
@@ -223,9 +228,17 @@ static bool advance(pager *p, move *m) {
     return going;
 }
 
+/* Queries hold the lock, so only the first work on each stream is asked about. */
+static bool behind_another(const pager *p, const move *m) {
+    for (const move *other = p->moves; other < p->moves + MOVES; other++)
+        if (other->queued && other->ticket < m->ticket && stream_of(p, other) == stream_of(p, m))
+            return true;
+    return false;
+}
+
 bool moves_advance(pager *p) {
     for (move *m = p->moves; m < p->moves + MOVES; m++) {
-        if (m->phase == MOVE_FREE || m->working)
+        if (m->phase == MOVE_FREE || m->working || (m->queued && behind_another(p, m)))
             continue;
         drv_status status = m->queued ? p->sp->drv->event_query(m->ended) : DRV_OK;
         if (status && status != DRV_NOT_READY)

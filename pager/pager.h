@@ -21,6 +21,7 @@ typedef struct move {
     page *page;
     frame *to;
     size_t from_byte, to_byte;
+    uint64_t ticket; /* the order in which phases were queued */
     drv_event began, ended;
     drv_digest *digest;
 } move;
@@ -74,10 +75,13 @@ typedef struct pager {
     uint64_t pressed_until;
     bool desperate, stale, urgent;
     plan plan;
-    uint64_t next_plan_ns, active_ns, evicted_ns;
+    uint64_t next_plan_ns,
+        lazy_plan_ns; /* the earliest time for the next one, if a caller waits and if not */
+    uint64_t surveyed_clock, clock_moved_ns, active_ns, evicted_ns;
 
     move moves[MOVES];
     size_t fetching, evicting, fetches;
+    uint64_t tickets;
     drv_stream inbound, outbound, sums;
     bool can_sum;
     unsigned found_clean, found_dirty;

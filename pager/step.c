@@ -14,6 +14,7 @@ enum {
 };
 
 #define PLAN_INTERVAL_NS (250 * MICROSECOND)
+#define LAZY_PLAN_INTERVAL_NS (2500 * MICROSECOND)
 #define PIN_AHEAD_NS (100 * MILLISECOND)
 
 /* Work that was queued before uses were reported has no marks, so wait for all of it. */
@@ -41,7 +42,7 @@ static progress pass_barrier(pager *p) {
 
 static void replan(pager *p) {
     uint64_t began_ns = p->sp->drv->now_ns();
-    if (!p->urgent && began_ns < p->next_plan_ns)
+    if (!p->urgent && began_ns < max_of(p->next_plan_ns, p->lazy_plan_ns))
         return;
     timings_harvest(p);
     if (p->stale || p->plan.blocked || p->plan.fetch_count || p->plan.evict_count)
@@ -49,6 +50,9 @@ static void replan(pager *p) {
     p->stale = p->urgent = false;
     uint64_t ended_ns = p->sp->drv->now_ns();
     p->next_plan_ns = ended_ns + max_of(PLAN_INTERVAL_NS, PLAN_REST_RATIO * excess(ended_ns, began_ns));
+    /* Launching threads wait for the lock meanwhile, and the queues outlast two copies. */
+    double two_copies_ns = 2 * (double)p->sp->page_bytes / p->link_bytes_per_ns;
+    p->lazy_plan_ns = ended_ns + min_of((uint64_t)two_copies_ns, LAZY_PLAN_INTERVAL_NS);
 }
 
 /* Begins the first move of a list that can begin. The plan may be replaced while the lock is dropped, which

@@ -7,12 +7,15 @@
 
 enum {
     FRAMES_PER_LOOKAHEAD = 24,
+    GRACE_TOUCHES = 12,
+    SCATTERED_RUN_PAGES = 4, /* of looped pages, so that few operands are split */
     MOST_LOOKAHEAD = 12,
     FORESEEN_BIAS_PERCENT = 60,
     GUESSED_BIAS_PERCENT = 300
 };
 
 #define READ_ONLY_SHARE 0.7
+#define GRACE_NS (5 * MILLISECOND)
 
 static void note(pager *p, block *b, touch kind, uint64_t kernel) {
     space *sp = p->sp;
@@ -108,9 +111,9 @@ static uint64_t distance_of(const pager *p, const page_notes *notes) {
     return min_of(notes->use_at - fc->cursor, notes->doubt_at ? fc->now - notes->doubt_at + 1 : UINT64_MAX);
 }
 
-/* A fixed number below 256 for each page, evenly scattered over any run of them. */
-static uint64_t scatter(const pager *p, const page *pg) {
-    return (uint64_t)(pg - p->sp->pages) * UINT64_C(0x9e3779b97f4a7c15) >> 56;
+/* A fixed number below 256 for each run of pages, evenly scattered over any series of runs. */
+static uint64_t scatter(const pager *p, const page *pg, uint64_t run_pages) {
+    return (uint64_t)(pg - p->sp->pages) / run_pages * UINT64_C(0x9e3779b97f4a7c15) >> 56;
 }
 
 /* Strictly by distance, a loop over the weights would page one unbroken run of them, and leave the link idle
@@ -119,14 +122,17 @@ static uint64_t spread_bias(const pager *p, const page *pg, uint64_t distance) {
     /* Training loses more by straying from the order of need. */
     if (p->unchanged_share < READ_ONLY_SHARE || !page_likely_clean(p, pg))
         return 0;
-    return distance * scatter(p, pg) * (pg->notes.use_at ? FORESEEN_BIAS_PERCENT : GUESSED_BIAS_PERCENT) /
+    return distance * scatter(p, pg, 1) * (pg->notes.use_at ? FORESEEN_BIAS_PERCENT : GUESSED_BIAS_PERCENT) /
            256 / 100;
 }
 
 /* When a looped page is next used does not matter, so it ranks between one and two periods away. */
 static candidate as_looped(const pager *p, page *pg) {
     uint64_t period = forecast_period(&p->forecast);
-    return (candidate){.page = pg, .distance = period, .bias = period * scatter(p, pg) / 256, .looped = true};
+    return (candidate){.page = pg,
+                       .distance = period,
+                       .bias = period * scatter(p, pg, SCATTERED_RUN_PAGES) / 256,
+                       .looped = true};
 }
 
 static page *settled_owner(const frame *f) {
@@ -158,6 +164,19 @@ static void survey_host(pager *p, situation *s) {
     }
 }
 
+/* The op that just touched a page may hold it for its next launch too, which no forecast shows. That launch
+ * would wait for the whole eviction. So the newest touches protect their pages, unless nothing goes on or a
+ * caller needs frames. */
+static uint64_t grace_touches(pager *p, const situation *s) {
+    uint64_t now_ns = p->sp->drv->now_ns();
+    if (p->surveyed_clock != p->clock) {
+        p->surveyed_clock = p->clock;
+        p->clock_moved_ns = now_ns;
+    }
+    bool asked = p->frames_wanted || (s->needed.count && s->needed.best[0].distance == DISTANCE_NOW);
+    return asked || excess(now_ns, p->clock_moved_ns) > GRACE_NS ? 0 : GRACE_TOUCHES;
+}
+
 static void survey_device(pager *p, situation *s) {
     uint64_t next_fetch = s->needed.count ? s->needed.best[0].distance : UINT64_MAX;
     size_t looped = 0;
@@ -179,8 +198,12 @@ static void survey_device(pager *p, situation *s) {
         rank_furthest(&s->victims, (candidate){.page = pg, .distance = distance, .bias = bias});
     }
     p->mostly_looped = looped > p->sp->frame_count / 2;
-    for (candidate *c = s->victims.best; c < s->victims.best + s->victims.count; c++)
-        c->ready = page_can_move(p, c->page);
+    uint64_t grace = grace_touches(p, s);
+    for (candidate *c = s->victims.best; c < s->victims.best + s->victims.count; c++) {
+        page *pg = c->page;
+        c->ready =
+            (c->distance == DISTANCE_NEVER || p->clock - pg->notes.used_at >= grace) && page_can_move(p, pg);
+    }
 }
 
 /* During a capture, an idle frame may be waiting for the capturing stream, and so for good. */

@@ -197,6 +197,7 @@ ebb_status pager_wait(pager *p, patience *pt) {
     if (sp->failures - pt->failures > FAILURES_TOLERATED)
         return fail(EBB_ERROR_DRIVER, "the driver keeps failing: %s", sp->failure);
     p->desperate |= pt->waited_ns > DESPERATE_NS;
+    p->lazy_plan_ns = 0;
     uint64_t began_ns = sp->drv->now_ns();
     if (in_lockstep(p)) {
         sp->drv->swap_clock(began_ns + WAIT_NS);

@@ -125,9 +125,12 @@ START_TEST(a_discarded_block_that_cannot_be_woken_says_why) {
     void *discarded = written_block(2 * BLOCK, 0);
     OK(ebb_sleep(0, NULL, false));
     write_blocks(3);
+    for (size_t i = 0; i < 3; i++)
+        OK(ebb_pin(blocks[i]));
     ebb_no_paging_begin();
     REFUSED(ebb_move(discarded, 0, EBB_CUDA), EBB_ERROR_OUT_OF_MEMORY, "Tried to allocate 8.00 MiB");
     ebb_no_paging_end();
+    OK(ebb_unpin(blocks[0]));
     OK(ebb_move(discarded, 0, EBB_CUDA));
     check_blocks(3);
 }
