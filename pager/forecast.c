@@ -252,20 +252,23 @@ void forecast_note(forecast *fc, trail *tr, const sighting *seen) {
     fc->epoch += fc->now % EPOCH_RECORDS == 0;
 }
 
+/* The pages in use may differ from those at the cursor, as they do when the batch has another length. That
+ * difference is taken to last only until as many pages have been freed. */
 void forecast_growth(const forecast *fc, growth *out) {
     out->step = forecast_period(fc) / GROWTH_STEPS + 1;
-    uint32_t present = fc->cursor ? at(fc, fc->cursor)->used_pages : 0;
-    uint32_t peak = present;
-    uint64_t position = fc->cursor + 1;
+    uint64_t then = fc->cursor ? at(fc, fc->cursor)->used_pages : 0;
+    uint64_t present = fc->cursor ? at(fc, fc->now)->used_pages : 0;
+    uint64_t peak = present, freed = 0, position = fc->cursor + 1;
     for (size_t i = 0; i < GROWTH_STEPS; i++) {
         uint64_t end = fc->cursor ? min_of(fc->cursor + (i + 1) * out->step, fc->now) : 0;
         while (position <= end) {
             bool whole = position % CHUNK == 0 && out->step >= CHUNK / 2 && position + CHUNK <= fc->now;
-            uint32_t pages =
+            uint64_t pages =
                 whole ? fc->chunk_peaks[position % CAPACITY / CHUNK] : at(fc, position)->used_pages;
-            peak = (uint32_t)max_of(peak, pages);
+            freed = max_of(freed, excess(then, pages));
+            peak = max_of(peak, excess(pages + excess(present, then + freed), excess(then, present + freed)));
             position += whole ? CHUNK : 1;
         }
-        out->pages[i] = peak - present;
+        out->pages[i] = (uint32_t)(peak - present);
     }
 }
