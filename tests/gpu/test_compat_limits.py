@@ -34,6 +34,11 @@ def test_the_result_of_a_dead_graph_keeps_only_its_page(worker: Worker) -> None:
     assert reserved[-1] - reserved[0] <= (len(reserved) - 1) * 2 * MIB
 
 
+@pytest.mark.xdist_group("limits")
+def test_the_history_follows_the_segments(worker: Worker) -> None:
+    worker.call("segment_history")
+
+
 def test_a_memory_fraction_covers_every_pool(jobs: Jobs) -> None:
     setting = {"PYTORCH_CUDA_ALLOC_CONF": "per_process_memory_fraction:0.125"}
     limited = jobs.ebbtide("limits", "--page-size", "2MiB", env=setting)

@@ -4,7 +4,6 @@
 #include "history.h"
 #include "op_scopes.h"
 #include "pools.h"
-#include "snapshot.h"
 #include "user_pool.h"
 
 #include <c10/cuda/CUDAGuard.h>
@@ -215,14 +214,10 @@ void *Allocator::getBaseAllocation(void *pointer, size_t *bytes) {
 
 // A MemPool names itself here as it dies, which must not cost the job the rest of its idle memory.
 void Allocator::emptyCache(MempoolId_t id) {
-    for (DeviceIndex device = 0; device < EBB_MAX_DEVICES; device++) {
-        if (!ebb_device_started(device))
-            continue;
-        std::vector<ebb_block_info> before =
-            isHistoryEnabled() ? walk(device) : std::vector<ebb_block_info>();
-        check(id == MempoolId_t{0, 0} ? ebb_trim(device) : ebb_trim_pools(device));
-        record_released(device, before);
-    }
+    for (DeviceIndex device = 0; device < EBB_MAX_DEVICES; device++)
+        if (ebb_device_started(device))
+            check(id == MempoolId_t{0, 0} ? ebb_trim(device) : ebb_trim_pools(device));
+    history::follow_extents(true);
 }
 
 // Turning the cache off would hand allocation to cudaMalloc, outside every budget.

@@ -1,6 +1,7 @@
 #include "history.h"
 
 #include "pools.h"
+#include "snapshot.h"
 #include "user_pool.h"
 
 #include <algorithm>
@@ -20,6 +21,7 @@ struct History {
     size_t max_entries = 1;
     unsigned skipped_actions = 0; // a bit for each
     std::deque<TraceEntry> traces[EBB_MAX_DEVICES];
+    Extents extents[EBB_MAX_DEVICES]; // as the traces have them
     std::deque<AnnotationEntry> annotations;
     std::unordered_map<void *, Context> contexts;
     std::vector<caching::AllocatorTraceTracker> trackers;
@@ -63,6 +65,24 @@ void append(TraceEntry::Action action, DeviceIndex device, size_t address, size_
         keep(state().traces[device], std::move(entry));
 }
 
+// The caller holds the lock.
+void append_extents(DeviceIndex device, const Context &context) {
+    Extents now = extents_of(device);
+    Extents before = std::exchange(state().extents[device], now);
+    for (const auto &[start, end, stream, pool] : without(before, now))
+        append(TraceEntry::SEGMENT_UNMAP, device, start, end - start, stream, pool, context);
+    for (const auto &[start, end, stream, pool] : without(now, before))
+        append(TraceEntry::SEGMENT_MAP, device, start, end - start, stream, pool, context);
+}
+
+bool is_in_new_extent(DeviceIndex device, void *pointer, size_t bytes) {
+    const Extents &known = state().extents[device];
+    auto start = reinterpret_cast<size_t>(pointer);
+    auto extent = first_ending_after(known, start);
+    return ebb_owns(pointer) &&
+           (extent == known.end() || extent->start > start || extent->end < start + bytes);
+}
+
 } // namespace
 
 void history::allocated(DeviceIndex device, void *pointer, size_t bytes, void *stream, MempoolId_t pool) {
@@ -72,6 +92,8 @@ void history::allocated(DeviceIndex device, void *pointer, size_t bytes, void *s
     std::lock_guard guard(state().lock);
     if (context && recording)
         state().contexts[pointer] = context;
+    if (recording && is_in_new_extent(device, pointer, bytes))
+        append_extents(device, context);
     append(TraceEntry::ALLOC, device, reinterpret_cast<size_t>(pointer), bytes, stream, pool, context);
 }
 
@@ -94,6 +116,15 @@ void history::record(TraceEntry::Action action, DeviceIndex device, size_t addre
     Context context = action == TraceEntry::SNAPSHOT ? nullptr : gather(level);
     std::lock_guard guard(state().lock);
     append(action, device, address, bytes, stream, pool, std::move(context));
+}
+
+void history::follow_extents(bool with_stack) {
+    if (!recording)
+        return;
+    Context context = with_stack ? gather(RecordContext::ALL) : nullptr;
+    std::lock_guard guard(state().lock);
+    for (DeviceIndex device = 0; device < EBB_MAX_DEVICES; device++)
+        append_extents(device, context);
 }
 
 Context history::context_of(void *pointer) {
@@ -129,6 +160,9 @@ void Allocator::recordHistory(bool enabled, caching::CreateContextFn recorder, s
         skipped_actions |= 1u << c10::CachingDeviceAllocator::parseTraceEntryAction(action);
 
     std::lock_guard guard(state().lock);
+    if (enabled && (clear || !recording))
+        for (DeviceIndex device = 0; device < EBB_MAX_DEVICES; device++)
+            state().extents[device] = extents_of(device);
     detours += static_cast<int>(enabled) - static_cast<int>(recording.exchange(enabled));
     context_recorder = enabled ? recorder : nullptr;
     context_level = enabled ? when : RecordContext::NEVER;

@@ -10,6 +10,8 @@ void allocated(DeviceIndex device, void *pointer, size_t bytes, void *stream, Me
 void freed(DeviceIndex device, void *pointer, size_t bytes, void *stream, MempoolId_t pool);
 void record(caching::TraceEntry::Action action, DeviceIndex device, size_t address, size_t bytes,
             void *stream, MempoolId_t pool);
+// Records the addresses that have gained and lost memory, as PyTorch does for its expandable segments.
+void follow_extents(bool with_stack);
 
 // The stack that allocated a live block, if it was recorded.
 std::shared_ptr<c10::GatheredContext> context_of(void *pointer);

@@ -6,7 +6,6 @@
 #include "user_pool.h"
 
 #include <algorithm>
-#include <map>
 
 namespace ebbtide {
 namespace {
@@ -71,29 +70,40 @@ std::vector<ebb_block_info> walk(DeviceIndex device) {
     return blocks;
 }
 
-void record_released(DeviceIndex device, const std::vector<ebb_block_info> &before) {
-    if (before.empty())
-        return;
-    std::map<size_t, size_t> start_by_end;
+Extents extents_of(DeviceIndex device) {
+    Extents extents;
     for (const auto &block : walk(device)) {
         auto start = reinterpret_cast<size_t>(block.pointer);
-        start_by_end[start + block.rounded_bytes] = start;
+        if (block.begins_extent)
+            extents.push_back({start, start, block.stream, pools::id_of(block.pool)});
+        extents.back().end = start + block.rounded_bytes;
     }
-    for (const auto &block : before) {
-        const size_t end = reinterpret_cast<size_t>(block.pointer) + block.rounded_bytes;
-        for (size_t at = end - block.rounded_bytes; at < end;) {
-            auto kept = start_by_end.upper_bound(at);
-            size_t gap_end = kept == start_by_end.end() ? end : std::min(end, kept->second);
-            if (gap_end > at)
-                history::record(caching::TraceEntry::SEGMENT_FREE, device, at, gap_end - at, block.stream,
-                                pools::id_of(block.pool));
-            at = kept == start_by_end.end() ? end : kept->first;
+    return extents;
+}
+
+Extents::const_iterator first_ending_after(const Extents &extents, size_t address) {
+    return std::partition_point(extents.begin(), extents.end(),
+                                [address](const Extent &extent) { return extent.end <= address; });
+}
+
+Extents without(const Extents &whole, const Extents &parts) {
+    Extents rest;
+    for (Extent extent : whole) {
+        for (auto part = first_ending_after(parts, extent.start);
+             part != parts.end() && part->start < extent.end; ++part) {
+            if (part->start > extent.start)
+                rest.push_back({extent.start, part->start, extent.stream, extent.pool});
+            extent.start = part->end;
         }
+        if (extent.start < extent.end)
+            rest.push_back(extent);
     }
+    return rest;
 }
 
 caching::SnapshotInfo Allocator::snapshot(MempoolId_t id, bool include_traces) {
     caching::SnapshotInfo snapshot;
+    history::follow_extents(false);
     if (include_traces) // first, since a snapshot shows only in the history of later ones
         history::add_to_snapshot(snapshot);
     auto wanted = [id](MempoolId_t pool) { return id == MempoolId_t{0, 0} || id == pool; };

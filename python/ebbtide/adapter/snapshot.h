@@ -6,7 +6,17 @@ namespace ebbtide {
 
 // What ebb_walk visits. Empty for a device that has not been used.
 std::vector<ebb_block_info> walk(DeviceIndex device);
-// Puts in the history, as freed segments, the parts of an earlier walk that have no memory now.
-void record_released(DeviceIndex device, const std::vector<ebb_block_info> &before);
+
+// A run of addresses that has memory behind it.
+struct Extent {
+    size_t start, end;
+    void *stream;
+    MempoolId_t pool;
+};
+using Extents = std::vector<Extent>; // in order of address
+
+Extents extents_of(DeviceIndex device);
+Extents::const_iterator first_ending_after(const Extents &extents, size_t address);
+Extents without(const Extents &whole, const Extents &parts);
 
 } // namespace ebbtide

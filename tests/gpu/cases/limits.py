@@ -1,5 +1,6 @@
 """Programs that size themselves from the memory they find, and others that want the card too."""
 
+import random
 import subprocess
 import sys
 from typing import Any
@@ -132,6 +133,34 @@ def repeated_captures() -> list[int]:
         reserved.append(torch.cuda.memory_reserved())
     assert [result.item() for result in results] == list(range(8))
     return reserved
+
+
+def _pages(start: int, size: int) -> set[int]:
+    page_bytes = ebbtide.stats().page_bytes
+    return set(range(start // page_bytes, (start + size - 1) // page_bytes + 1))
+
+
+def _pages_of(segments: list[dict[str, Any]]) -> set[int]:
+    return set().union(*(_pages(segment["address"], segment["total_size"]) for segment in segments))
+
+
+def segment_history() -> None:
+    """The history leads from one snapshot's segments to the next's, and every block lies in a segment."""
+    choices, tensors = random.Random(0), [_unwritten(5) for _ in range(8)]
+    mapped = _pages_of(torch.cuda.memory_snapshot())
+    torch.cuda.memory._record_memory_history(context=None)
+    for step in range(300):
+        tensors[choices.randrange(len(tensors))] = _unwritten(choices.randint(1, 24))
+        if step % 100 == 50:
+            torch.cuda.empty_cache()
+    snapshot = torch.cuda.memory._snapshot()
+    torch.cuda.memory._record_memory_history(None)
+    for entry in snapshot["device_traces"][0]:
+        pages = _pages(entry["addr"], entry["size"])
+        assert not pages & mapped if entry["action"] == "segment_map" else pages <= mapped, entry
+        if entry["action"] in ("segment_map", "segment_unmap"):
+            mapped ^= pages
+    assert mapped == _pages_of(snapshot["segments"])
 
 
 def budget_after_allocating() -> list[float]:

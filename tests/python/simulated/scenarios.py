@@ -59,7 +59,7 @@ def history() -> None:
     block(5000)
     snapshot = pickle.loads(pickle.dumps(torch.cuda.memory._snapshot()))
     actions = [entry["action"] for entry in snapshot["device_traces"][0]]
-    assert actions[:4] == ["alloc", "alloc", "free_requested", "free_completed"]
+    assert actions == ["segment_map", "alloc", "segment_map", "alloc", "free_requested", "free_completed"]
     blocks = [block for segment in snapshot["segments"] for block in segment["blocks"]]
     (live,) = [block for block in blocks if block["state"] == "active_allocated"]
     assert (live["address"], live["frames"][0]["name"]) == (kept.data_ptr(), "block")
@@ -70,8 +70,9 @@ def history() -> None:
     reserved = torch.cuda.memory_reserved()
     torch.cuda.empty_cache()
     trace = torch.cuda.memory._snapshot()["device_traces"][0]
-    released = sum(entry["size"] for entry in trace if entry["action"] == "segment_free")
-    assert released == reserved - torch.cuda.memory_reserved() > 0
+    signs = {"segment_map": 1, "segment_unmap": -1}
+    mapped = sum(signs.get(entry["action"], 0) * entry["size"] for entry in trace)
+    assert mapped == torch.cuda.memory_reserved() < reserved
 
 
 def pools() -> None:
