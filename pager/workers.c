@@ -45,6 +45,12 @@ static void wait_on(pager *p, pthread_cond_t *condition, uint64_t ns) {
     pthread_cond_timedwait(condition, &p->sp->lock, &deadline);
 }
 
+/* The others leave the polling to one that dozes, and a signal may reach any of them. */
+static void wake_worker(pager *p) {
+    (p->dozing ? pthread_cond_broadcast : pthread_cond_signal)(&p->wake);
+    p->dozing = false;
+}
+
 /* One worker polls; the others sleep until it finds work, and wakes one to poll in its place. */
 static void rest(pager *p, progress last) {
     if (p->polling) {
@@ -78,7 +84,7 @@ static void *work(void *argument) {
             continue;
         }
         p->active_ns = sp->drv->now_ns();
-        pthread_cond_signal(&p->wake);
+        wake_worker(p);
     }
     space_unlock(sp);
     if (entered)
@@ -158,9 +164,8 @@ void pager_nudge(pager *p, bool urgent) {
     if (urgent)
         p->pressed_until = p->clock + PRESSURE_TOUCHES;
     if (p->worker_count && (urgent || p->dozing)) {
-        p->dozing = false;
         p->active_ns = p->sp->drv->now_ns();
-        pthread_cond_signal(&p->wake);
+        wake_worker(p);
     }
 }
 

@@ -217,6 +217,43 @@ START_TEST(a_new_thread_has_a_stream_of_its_own) {
     ck_assert_ptr_ne(got[0], got[1]);
 }
 
+static _Atomic unsigned queries;
+static _Atomic bool events_stall;
+
+static drv_status stalled_query(drv_event event) {
+    queries++;
+    return events_stall ? DRV_NOT_READY : drv->event_query(event);
+}
+
+static void await_doze(device *dev) {
+    for (bool dozing = false; !dozing; usleep(100)) {
+        device_lock(dev);
+        dozing = dev->pager.dozing && !dev->pager.stale && !pager_in_transit(&dev->pager);
+        device_unlock(dev);
+    }
+}
+
+/* A doze lasts 250 ms, and workers that do not poll ask about a move only once or twice. */
+START_TEST(a_move_wakes_the_worker_that_polls) {
+    machine_start_paging("64MiB", "128MiB");
+    subject = written_block(PAGE, 1);
+    OK(ebb_move(subject, 0, EBB_CPU));
+    OK(ebb_trim(0));
+    device *dev = lib.devices[0];
+    await_doze(dev);
+    device_lock(dev);
+    interrupt_with(NULL);
+    spy.event_query = stalled_query;
+    device_unlock(dev);
+    events_stall = true;
+    OK(ebb_prefetch(subject, 0, EBB_CUDA));
+    for (int ms = 0; ms < 100 && queries < 10; ms++)
+        usleep(1000);
+    unsigned asked = queries;
+    events_stall = false;
+    ck_assert_uint_ge(asked, 10);
+}
+
 void add_race_tests(Suite *suite) {
     TCase *tests = add_case(suite, "races");
     tcase_add_checked_fixture(tests, NULL, machine_stop);
@@ -230,4 +267,5 @@ void add_race_tests(Suite *suite) {
     tcase_add_test(tests, a_page_may_die_while_a_peer_gains_access);
     tcase_add_test(tests, a_peer_reaches_a_page_that_was_being_mapped);
     tcase_add_test(tests, a_new_thread_has_a_stream_of_its_own);
+    tcase_add_test(tests, a_move_wakes_the_worker_that_polls);
 }
