@@ -4,8 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "api/library.h"
 #include "api/share_wire.h"
+#include "api/trim.h"
 
 typedef struct import {
     list all;
@@ -13,8 +13,10 @@ typedef struct import {
     drv_address base;
     offer layout;
     size_t mapped_pages;
+    bool closed; /* during a capture, and so still mapped */
 } import;
 
+/* Taken before any device's lock. */
 static pthread_mutex_t imports_lock = PTHREAD_MUTEX_INITIALIZER;
 static list imports = {&imports, &imports};
 
@@ -114,20 +116,28 @@ ebb_status ebb_share_open(const ebb_share_handle *handle, int index, void **poin
     return EBB_OK;
 }
 
+/* A wait for the device would invalidate a capture, so then the unmapping is left to the next close. */
 static ebb_status close_import(import *im) {
-    const driver *drv = lib.drv;
-    drv_saved saved;
-    drv_status status = drv->enter(im->device, &saved);
-    if (!status) {
-        if (!(status = drv->synchronize()))
-            unmap_all(drv, im);
-        drv->leave(&saved);
-    }
+    int index = im->device;
+    visit v;
+    ebb_status status = visit_index(&v, index);
     if (status)
-        return driver_result(drv, status);
-    list_remove(&im->all);
-    free(im);
-    return EBB_OK;
+        return status;
+    bool capturing = v.dev->space.captures;
+    if (!capturing)
+        status = synchronize_device(v.dev);
+    im->closed = !status;
+    if (status || capturing)
+        return visit_end(&v, status);
+    device_unlock(v.dev);
+    LIST_EACH(import, each, &imports, all)
+        if (each->closed && each->device == index) {
+            unmap_all(lib.drv, each);
+            list_remove(&each->all);
+            free(each);
+        }
+    device_lock(v.dev);
+    return visit_end(&v, EBB_OK);
 }
 
 ebb_status ebb_share_close(void *pointer) {
@@ -136,7 +146,7 @@ ebb_status ebb_share_close(void *pointer) {
     import *found = NULL;
     pthread_mutex_lock(&imports_lock);
     LIST_EACH(import, im, &imports, all)
-        if (im->base + im->layout.offset_bytes == (drv_address)pointer)
+        if (!im->closed && im->base + im->layout.offset_bytes == (drv_address)pointer)
             found = im;
     ebb_status status = found && lib.drv
                             ? close_import(found)

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "api/library.h"
+#include "ebbtide/share.h"
 #include "tests/machine.h"
 #include "tests/suites.h"
 
@@ -254,6 +255,24 @@ START_TEST(a_move_wakes_the_worker_that_polls) {
     ck_assert_uint_ge(asked, 10);
 }
 
+START_TEST(an_import_may_be_closed_during_a_capture) {
+    start_seeded(0, 1);
+    captured = new_stream();
+    ebb_share_handle handle;
+    OK(ebb_share(written_block(PAGE, 1), &handle));
+    size_t reservations = sim_count().reservations;
+    OK(ebb_share_open(&handle, 0, &subject));
+    OK(ebb_capture_begin(0));
+    begin_capture();
+    OK(ebb_share_close(subject));
+    REFUSED(ebb_share_close(subject), EBB_ERROR_INVALID_POINTER, "did not come from");
+    ck_assert(sim_capture_end(captured));
+    OK(ebb_capture_end(0));
+    OK(ebb_share_open(&handle, 0, &subject));
+    OK(ebb_share_close(subject));
+    ck_assert_uint_eq(sim_count().reservations, reservations);
+}
+
 void add_race_tests(Suite *suite) {
     TCase *tests = add_case(suite, "races");
     tcase_add_checked_fixture(tests, NULL, machine_stop);
@@ -268,4 +287,5 @@ void add_race_tests(Suite *suite) {
     tcase_add_test(tests, a_peer_reaches_a_page_that_was_being_mapped);
     tcase_add_test(tests, a_new_thread_has_a_stream_of_its_own);
     tcase_add_test(tests, a_move_wakes_the_worker_that_polls);
+    tcase_add_test(tests, an_import_may_be_closed_during_a_capture);
 }
