@@ -72,6 +72,7 @@ static void *serve(void *unused) {
             continue;
         }
         answer(connection);
+        shutdown(connection, SHUT_RDWR); /* a child forked meanwhile has it open too */
         close(connection);
     }
     return NULL;
@@ -81,6 +82,19 @@ static int start_server(void) {
     pthread_t thread;
     int error = start_thread(&thread, serve, NULL);
     return error ? error : pthread_detach(thread);
+}
+
+/* The child has no thread to answer, and its copy of the socket would keep importers of a dead owner waiting.
+ */
+static void close_door_in_child(void) {
+    pthread_mutex_init(&door_lock, NULL);
+    if (door.open)
+        close(door.socket);
+    door.open = false;
+}
+
+static void register_handlers(void) {
+    pthread_atfork(NULL, NULL, close_door_in_child);
 }
 
 /* Returns an errno. */
@@ -125,6 +139,8 @@ static ebb_status share_block(device *dev, block *b, ticket *t) {
 ebb_status ebb_share(const void *pointer, ebb_share_handle *handle) {
     if (!handle)
         return fail(EBB_ERROR_INVALID_ARGUMENT, "handle is NULL");
+    static pthread_once_t handlers = PTHREAD_ONCE_INIT;
+    pthread_once(&handlers, register_handlers);
     pthread_mutex_lock(&door_lock);
     int error = door.open ? 0 : open_door();
     pthread_mutex_unlock(&door_lock);

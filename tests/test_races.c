@@ -1,6 +1,8 @@
 /* What may happen while a device's lock is dropped, and while work is still in flight. */
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "api/library.h"
@@ -273,6 +275,31 @@ START_TEST(an_import_may_be_closed_during_a_capture) {
     ck_assert_uint_eq(sim_count().reservations, reservations);
 }
 
+/* Shares a block, and ends ahead of a child that lives until `line` is closed. */
+static void share_fork_and_end(int line) {
+    start_seeded(0, 1);
+    ebb_share_handle handle;
+    OK(ebb_share(written_block(PAGE, 1), &handle));
+    if (fork() == 0 && write(line, &handle, sizeof handle) == sizeof handle)
+        _exit(read(line, &handle, 1) != 0);
+    _exit(0);
+}
+
+START_TEST(a_forked_child_does_not_keep_the_door_of_a_dead_owner) {
+    int line[2];
+    ck_assert(!socketpair(AF_UNIX, SOCK_SEQPACKET, 0, line));
+    pid_t owner = fork();
+    close(line[owner ? 1 : 0]);
+    if (!owner)
+        share_fork_and_end(line[1]);
+    ebb_share_handle handle;
+    ck_assert_int_eq(read(line[0], &handle, sizeof handle), sizeof handle);
+    waitpid(owner, NULL, 0);
+    start_seeded(0, 1);
+    REFUSED(ebb_share_open(&handle, 0, &subject), EBB_ERROR_IO, "may have ended");
+    close(line[0]);
+}
+
 void add_race_tests(Suite *suite) {
     TCase *tests = add_case(suite, "races");
     tcase_add_checked_fixture(tests, NULL, machine_stop);
@@ -288,4 +315,5 @@ void add_race_tests(Suite *suite) {
     tcase_add_test(tests, a_new_thread_has_a_stream_of_its_own);
     tcase_add_test(tests, a_move_wakes_the_worker_that_polls);
     tcase_add_test(tests, an_import_may_be_closed_during_a_capture);
+    tcase_add_test(tests, a_forked_child_does_not_keep_the_door_of_a_dead_owner);
 }
