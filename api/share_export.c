@@ -127,7 +127,7 @@ static ebb_status share_block(device *dev, block *b, ticket *t) {
     else if (!(status = driver_result(sp->drv, sp->drv->export_fd(first_page(sp, b)->frame->handle, &fd))))
         close(fd);
     if (status) {
-        if (!was_pinned)
+        if (!was_pinned && !(b->flags & BLOCK_SHARED)) /* another thread may have shared it meanwhile */
             unpin_block(dev, b);
         return status;
     }

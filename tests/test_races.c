@@ -133,14 +133,18 @@ static void *write_subject(void *unused) {
     return unused;
 }
 
-static void begin_a_use(void) {
+static void await_claims(uint32_t count) {
     device *dev = lib.devices[0];
-    pthread_create(&other, NULL, write_subject, NULL);
     for (bool claimed = false; !claimed; usleep(100)) {
         device_lock(dev);
-        claimed = page_at(&dev->space, (drv_address)subject)->claims;
+        claimed = page_at(&dev->space, (drv_address)subject)->claims >= count;
         device_unlock(dev);
     }
+}
+
+static void begin_a_use(void) {
+    pthread_create(&other, NULL, write_subject, NULL);
+    await_claims(1);
 }
 
 START_TEST(a_use_wakes_a_page_that_is_being_discarded) {
@@ -300,6 +304,39 @@ START_TEST(a_forked_child_does_not_keep_the_door_of_a_dead_owner) {
     close(line[0]);
 }
 
+static _Atomic unsigned exports;
+
+static drv_status export_once(drv_handle handle, int *fd) {
+    return exports++ ? DRV_FAILED : drv->export_fd(handle, fd);
+}
+
+static void *share_subject(void *unused) {
+    ebb_share_handle handle;
+    ebb_share(subject, &handle);
+    return unused;
+}
+
+START_TEST(a_failed_share_leaves_the_pin_of_another) {
+    machine_start_paging("64MiB", "128MiB");
+    subject = written_block(PAGE, 1);
+    OK(ebb_move(subject, 0, EBB_CPU));
+    device *dev = lib.devices[0];
+    device_lock(dev);
+    interrupt_with(NULL);
+    spy.event_query = stalled_query;
+    spy.export_fd = export_once;
+    device_unlock(dev);
+    events_stall = true;
+    pthread_t sharers[2];
+    for (int i = 0; i < 2; i++)
+        pthread_create(&sharers[i], NULL, share_subject, NULL);
+    await_claims(2);
+    events_stall = false;
+    for (int i = 0; i < 2; i++)
+        pthread_join(sharers[i], NULL);
+    REFUSED(ebb_move(subject, 0, EBB_CPU), EBB_ERROR_INVALID_STATE, "pinned");
+}
+
 void add_race_tests(Suite *suite) {
     TCase *tests = add_case(suite, "races");
     tcase_add_checked_fixture(tests, NULL, machine_stop);
@@ -316,4 +353,5 @@ void add_race_tests(Suite *suite) {
     tcase_add_test(tests, a_move_wakes_the_worker_that_polls);
     tcase_add_test(tests, an_import_may_be_closed_during_a_capture);
     tcase_add_test(tests, a_forked_child_does_not_keep_the_door_of_a_dead_owner);
+    tcase_add_test(tests, a_failed_share_leaves_the_pin_of_another);
 }
