@@ -19,6 +19,7 @@
 
 #include "alloc/pinned.h"
 #include "base/error.h"
+#include "base/numbers.h"
 
 #if JEMALLOC_VERSION_MAJOR * 100 + JEMALLOC_VERSION_MINOR < 503
 #error "jemalloc 5.3 is needed: older versions take their own metadata through the extent hooks"
@@ -40,6 +41,9 @@ struct host_arena {
     size_t frame_bytes;
     hooked_arena frames, payloads;
     pthread_mutex_t granule_mutex; /* guards the granules' used_bytes */
+    /* Held while purging, and taken first. jemalloc would skip a second purge, though the first has yet to
+     * make room. */
+    pthread_mutex_t purge_mutex;
     _Atomic size_t frames_pinned, frames_taken;
     _Atomic size_t most_taken; /* this and payloads_used cover the time since decayed_ns */
     _Atomic bool payloads_used;
@@ -178,9 +182,10 @@ static void *take(const hooked_arena *hooked, size_t bytes, size_t alignment) {
 /* What is cached may be all that stands between a request and the budget. */
 static ebb_status take_or_purge(hooked_arena *hooked, size_t bytes, size_t alignment, void **pointer) {
     host_budget *budget = hooked->owner->pinned.budget;
+    size_t pinned_bytes = budget->pinned_bytes;
     *pointer = take(hooked, bytes, alignment);
     if (!*pointer && hook_status == EBB_ERROR_OUT_OF_MEMORY) {
-        size_t pinned_bytes = budget->pinned_bytes;
+        pinned_bytes = max_of(pinned_bytes, budget->pinned_bytes);
         host_arena_purge(hooked->owner);
         if (budget->pinned_bytes < pinned_bytes)
             *pointer = take(hooked, bytes, alignment);
@@ -197,6 +202,7 @@ ebb_status host_arena_create(const driver *drv, int device, size_t frame_bytes, 
         return fail_malloc();
     pinned_set_init(&made->pinned, drv, device, budget);
     pthread_mutex_init(&made->granule_mutex, NULL);
+    pthread_mutex_init(&made->purge_mutex, NULL);
     made->frame_bytes = frame_bytes;
     made->decayed_ns = drv->now_ns();
     if (!hook_arena(&made->frames, made, (extent_hooks_t){.alloc = frame_alloc, .dalloc = frame_dalloc}) ||
@@ -222,6 +228,7 @@ void host_arena_destroy(host_arena *arena) {
         control(&arena->payloads, "destroy", NULL, 0);
     pinned_set_destroy(&arena->pinned);
     pthread_mutex_destroy(&arena->granule_mutex);
+    pthread_mutex_destroy(&arena->purge_mutex);
     free(arena);
 }
 
@@ -276,16 +283,20 @@ void host_arena_decay(host_arena *arena) {
     uint64_t now_ns = arena->pinned.drv->now_ns(), then_ns = arena->decayed_ns;
     if (now_ns < then_ns + IDLE_NS || !atomic_compare_exchange_strong(&arena->decayed_ns, &then_ns, now_ns))
         return;
+    pthread_mutex_lock(&arena->purge_mutex);
     size_t taken = arena->frames_taken, needed = atomic_exchange(&arena->most_taken, taken);
     if (arena->frames_pinned > needed)
         purge_frames(arena, needed > taken ? needed - taken : 0);
     if (!atomic_exchange(&arena->payloads_used, false))
         control(&arena->payloads, "purge", NULL, 0);
     pinned_retry(&arena->pinned);
+    pthread_mutex_unlock(&arena->purge_mutex);
 }
 
 void host_arena_purge(host_arena *arena) {
+    pthread_mutex_lock(&arena->purge_mutex);
     control(&arena->frames, "purge", NULL, 0);
     control(&arena->payloads, "purge", NULL, 0);
     pinned_retry(&arena->pinned);
+    pthread_mutex_unlock(&arena->purge_mutex);
 }

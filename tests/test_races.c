@@ -337,6 +337,36 @@ START_TEST(a_failed_share_leaves_the_pin_of_another) {
     REFUSED(ebb_move(subject, 0, EBB_CPU), EBB_ERROR_INVALID_STATE, "pinned");
 }
 
+static host_arena *arena;
+
+static void *take_frame(void *unused) {
+    drv_address address = 0;
+    drv_handle handle = 0;
+    OK(host_arena_take_frame(arena, &address, &handle));
+    return unused;
+}
+
+static void begin_to_take_a_frame(void) {
+    pthread_create(&other, NULL, take_frame, NULL);
+    usleep(50000);
+}
+
+START_TEST(a_host_frame_waits_for_a_purge_to_make_room) {
+    start_seeded(0, 1);
+    spy = *drv;
+    spy.unmap = interrupted_unmap;
+    host_budget room = {.limit_bytes = PAGE};
+    drv_address address = 0;
+    drv_handle handle = 0;
+    OK(host_arena_create(&spy, 0, PAGE, &room, &arena));
+    OK(host_arena_take_frame(arena, &address, &handle));
+    host_arena_give_frame(arena, address);
+    interruption = begin_to_take_a_frame;
+    host_arena_purge(arena);
+    pthread_join(other, NULL);
+    host_arena_destroy(arena);
+}
+
 void add_race_tests(Suite *suite) {
     TCase *tests = add_case(suite, "races");
     tcase_add_checked_fixture(tests, NULL, machine_stop);
@@ -354,4 +384,5 @@ void add_race_tests(Suite *suite) {
     tcase_add_test(tests, an_import_may_be_closed_during_a_capture);
     tcase_add_test(tests, a_forked_child_does_not_keep_the_door_of_a_dead_owner);
     tcase_add_test(tests, a_failed_share_leaves_the_pin_of_another);
+    tcase_add_test(tests, a_host_frame_waits_for_a_purge_to_make_room);
 }
