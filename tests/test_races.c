@@ -7,6 +7,7 @@
 
 #include "api/library.h"
 #include "ebbtide/share.h"
+#include "ebbtide/trace.h"
 #include "tests/machine.h"
 #include "tests/suites.h"
 
@@ -367,6 +368,25 @@ START_TEST(a_host_frame_waits_for_a_purge_to_make_room) {
     host_arena_destroy(arena);
 }
 
+static void *launch_timed(void *unused) {
+    sim_set_device(0);
+    written_block(PAGE, 1);
+    machine_settle();
+    return unused;
+}
+
+START_TEST(an_op_of_an_earlier_recording_is_forgotten) {
+    start_seeded(0, 1);
+    OK(ebb_trace_start(NULL));
+    ebb_op_begin(&(ebb_op_desc){.struct_bytes = sizeof(ebb_op_desc), .name = "open"});
+    OK(ebb_trace_stop());
+    ebb_op_end();
+    OK(ebb_trace_start("/dev/null"));
+    pthread_create(&other, NULL, launch_timed, NULL);
+    pthread_join(other, NULL);
+    OK(ebb_trace_stop());
+}
+
 void add_race_tests(Suite *suite) {
     TCase *tests = add_case(suite, "races");
     tcase_add_checked_fixture(tests, NULL, machine_stop);
@@ -385,4 +405,5 @@ void add_race_tests(Suite *suite) {
     tcase_add_test(tests, a_forked_child_does_not_keep_the_door_of_a_dead_owner);
     tcase_add_test(tests, a_failed_share_leaves_the_pin_of_another);
     tcase_add_test(tests, a_host_frame_waits_for_a_purge_to_make_room);
+    tcase_add_test(tests, an_op_of_an_earlier_recording_is_forgotten);
 }

@@ -16,16 +16,20 @@ static _Thread_local struct {
     unsigned use_flags; /* that the open op adds to its uses */
 } thread;
 
+static void forget_earlier_recording(void) {
+    if (thread.generation != current->generation) {
+        memset(&thread, 0, sizeof thread);
+        thread.generation = current->generation;
+    }
+}
+
 /* Takes the mutex if tracing is on. */
 static bool lock_active(void) {
     recording *locked = recording_lock();
     if (!locked)
         return false;
     current = locked;
-    if (thread.generation != current->generation) {
-        memset(&thread, 0, sizeof thread);
-        thread.generation = current->generation;
-    }
+    forget_earlier_recording();
     return true;
 }
 
@@ -126,7 +130,9 @@ static trace_event touch_of(const block_ref *block, const ebb_use_desc *desc) {
     return event;
 }
 
+/* Also called as a recording stops, by a thread that may not have seen it yet. */
 static void use_timed(int device, uint64_t use, uint64_t ns) {
+    forget_earlier_recording();
     record(EVENT_USE_TIME, device, (trace_event){.subject = use, .value = ns});
 }
 
