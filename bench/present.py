@@ -111,12 +111,24 @@ def tables(results: Record) -> str:
         [str(move["bytes"] >> 20), *(f"{move[name] / 1e9:.1f}" for name in directions)]
         for move in results["moves"]
     )
+    tight = (
+        [
+            replay["case"],
+            f"{replay['budget_bytes'] / replay['peak_live_bytes']:.3f}",
+            *(str(replay[name]) for name in ("peak_host_bytes", "warm_remaps")),
+            f"{replay['warm_remap_ns'] / 1e6:.1f}",
+        ]
+        for replay in results["tight"]
+    )
     return (
         f"{link['card']}, PyTorch {link['torch']}. Link in GB/s: {rates}.\n"
         + _table("Jobs", headings.split("; "), (_job_row(results, run) for run in _median_runs(results)))
         + _table("Explicit moves, GB/s", ["MiB", *(name.replace("_", " ") for name in directions)], moves)
         + _by_way("Nanoseconds for a warm call", results["allocation"], "ns_per_call", 0)
         + _by_way("Peak reserved over peak live", results["allocation"], "reserved_over_live", 3)
+        + _table(
+            "A tight budget", ["case", "over peak live", "host bytes", "warm remaps", "ms in them"], tight
+        )
     )
 
 

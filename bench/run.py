@@ -4,6 +4,8 @@ import argparse
 import contextlib
 import dataclasses
 import json
+import os
+import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
@@ -14,6 +16,7 @@ import present
 from turns import Turn
 
 HERE = Path(__file__).resolve().parent
+BUILD = Path(os.environ.get("EBBTIDE_BUILD_DIR", HERE.parent / "build"))
 GIB = 1 << 30
 
 
@@ -40,7 +43,19 @@ JOBS = {
     "sampler": Job(True, None, "profiler", steps=20),
 }
 WAYS = ("resident", "fits", "traced", "paged", "peer")
-MICROBENCHMARKS = ("moves", "allocation")
+MICROBENCHMARKS = ("moves", "allocation", "tight")
+TIGHT_SHARE = 1.03
+
+
+def replay(trace: Path, *flags: str) -> dict[str, Any]:
+    command = [BUILD / "bench" / "ebb-replay", trace, "--json", *flags]
+    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+
+
+def replay_tightly(trace: Path) -> dict[str, Any]:
+    """A trace on the GPU in little more than its peak. The simulator only finds that peak."""
+    budget_bytes = int(replay(trace, "--simulate")["peak_live_bytes"] * TIGHT_SHARE)
+    return {"case": trace.name.split(".")[0], **replay(trace, "--budget", str(budget_bytes))}
 
 
 class Suite:
@@ -49,7 +64,9 @@ class Suite:
     def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
         self.options, self.scratch = options, scratch
         self.flags = options.flags.split()
-        self.results: dict[str, Any] = {"command": sys.argv, "runs": [], "moves": [], "allocation": []}
+        self.results: dict[str, Any] = {"command": sys.argv, "runs": []} | {
+            name: [] for name in MICROBENCHMARKS
+        }
         self.waiting: list[Turn] = []
 
     def start(self, script: str, flags: Sequence[str] | None, env: Mapping[str, str] = {}) -> Turn:
@@ -117,6 +134,9 @@ class Suite:
             for way, turn in turns.items()
             for record in turn.take(*self.options.traces)["records"]
         )
+
+    def plan_tight(self) -> Callable[[], None]:
+        return lambda: self.results["tight"].extend(map(replay_tightly, self.options.traces))
 
     def run(self) -> None:
         link = self.start("moves.py", None)
