@@ -7,7 +7,14 @@ from typing import Any
 
 import torch
 
+import ebbtide
+
 from .common import deterministic, digest, mlp, report
+
+
+def _pinned_bytes() -> int:
+    """The driver's host handles are not part of the resident set."""
+    return ebbtide.stats().pinned_host_bytes if ebbtide.is_installed() else 0
 
 
 def train(steps: int = 0, seconds: float = 0) -> dict[str, Any]:
@@ -25,7 +32,7 @@ def train(steps: int = 0, seconds: float = 0) -> dict[str, Any]:
             (model(batch) - batch).square().mean().backward()
         optimizer.step()
         optimizer.zero_grad()
-        resident_bytes.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)
+        resident_bytes.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 + _pinned_bytes())
     half = len(resident_bytes) // 2
     growth_bytes = resident_bytes[-1] - resident_bytes[half]
     return report(steps=len(resident_bytes), weights=digest(model.parameters()), growth_bytes=growth_bytes)
