@@ -76,10 +76,17 @@ def test_on_the_simulator(mock_runtime: Path, name: str) -> None:
     assert result.returncode == 0, result.stderr
 
 
-@pytest.mark.parametrize("setting", ["backend:cudaMallocAsync", "max_split_size_mb:64, backend:native"])
-def test_a_leftover_backend_setting_does_no_harm(mock_runtime: Path, setting: str) -> None:
+@pytest.mark.parametrize(
+    ("setting", "scenario"),
+    [
+        ("backend:cudaMallocAsync", "history"),
+        ("max_split_size_mb:64, backend:native", "history"),
+        ("unknown_to_pytorch:1", "counters"),
+    ],
+)
+def test_a_leftover_setting_does_no_harm(mock_runtime: Path, setting: str, scenario: str) -> None:
     variables = {"LD_PRELOAD": mock_runtime, "EBBTIDE_SIMULATE": "on", "PYTORCH_CUDA_ALLOC_CONF": setting}
-    result = ebbtide("run", SUPPORT / "scenarios.py", "history", **variables)
+    result = ebbtide("run", "--budget", "64MiB", SUPPORT / "scenarios.py", scenario, **variables)
     assert result.returncode == 0, result.stderr
 
 

@@ -13,10 +13,19 @@ using c10::CachingAllocator::Stat;
 
 std::atomic<bool> host_counts_as_device_memory;
 
+// A setting that this PyTorch cannot read must not stop a job that does not use its allocator.
+double configured_fraction() {
+    try {
+        return caching::CUDAAllocatorConfig::per_process_memory_fraction();
+    } catch (const std::exception &) {
+        TORCH_WARN("Ebbtide ignores PYTORCH_CUDA_ALLOC_CONF, which PyTorch cannot read");
+        return 1;
+    }
+}
+
 struct Fractions {
     Fractions() {
-        for (auto &fraction : of_device)
-            fraction = caching::CUDAAllocatorConfig::per_process_memory_fraction();
+        std::fill(std::begin(of_device), std::end(of_device), configured_fraction());
     }
     std::atomic<double> of_device[EBB_MAX_DEVICES];
 };
