@@ -17,7 +17,7 @@ void blocks_reap(space *sp) {
     uint64_t waiting = 0;
     for (block **link = &sp->deferred; *link;) {
         block *b = *link;
-        if (!mark_done(sp, &b->others)) {
+        if (b->flags & BLOCK_VISITED || !mark_done(sp, &b->others)) {
             waiting |= b->others.lanes;
             link = &b->next_deferred;
             continue;

@@ -6,6 +6,7 @@
 #include "api/shortage.h"
 #include "api/thread.h"
 #include "api/trim.h"
+#include "api/visitors.h"
 
 /* No machine has this much, and sums of such sizes cannot overflow. */
 #define MOST_BYTES (UINT64_C(1) << 62)
@@ -101,7 +102,7 @@ static ebb_status allocate_in(device *dev, const order *o, block **b) {
     if ((*b = o->pending))
         return complete_block(dev, *b, o->bytes);
     if (sp->deferred)
-        blocks_reap(sp);
+        reap_deferred(dev);
     /* These want moves from the start. */
     if (dev->pager.phase == PAGER_OFF && (lib.settings.check || lib.placement == EBB_PLACEMENT_CPU))
         start_paging(dev);

@@ -2,6 +2,7 @@
 #include "alloc/pages.h"
 #include "api/pins.h"
 #include "api/thread.h"
+#include "api/visitors.h"
 
 static ebb_status bad_pointer(const device *dev, const void *pointer) {
     const block *b = dev ? block_around(&dev->space, (drv_address)pointer) : NULL;
@@ -32,8 +33,8 @@ static void free_block(device *dev, block *b, bool entered) {
     }
     counters_remove(&dev->counters, sp, b);
     stream *own = b->heap->stream;
-    if (b->flags & BLOCK_CROSSED) {
-        uint64_t lanes = b->others.lanes;
+    if (b->flags & (BLOCK_CROSSED | BLOCK_VISITED)) {
+        uint64_t lanes = b->others.lanes = b->flags & BLOCK_CROSSED ? b->others.lanes : 0;
         block_defer(sp, b);
         if (entered)
             fence_lanes(sp, lanes);
@@ -42,30 +43,17 @@ static void free_block(device *dev, block *b, bool entered) {
     }
 }
 
-/* Drops the lock. */
-static ebb_status await_visitors(device *dev, unsigned visitors) {
-    const driver *drv = dev->space.drv;
-    drv_status status = DRV_OK;
-    device_unlock(dev);
-    for (; visitors && !status; visitors &= visitors - 1) {
-        drv_saved saved;
-        if (!(status = drv->enter(__builtin_ctz(visitors), &saved))) {
-            status = drv->synchronize();
-            drv->leave(&saved);
-        }
-    }
-    device_lock(dev);
-    return driver_result(drv, status);
-}
-
 static ebb_status free_slowly(device *dev, void *pointer) {
     visit v;
     visit_regardless(&v, dev);
     block *b = live_block_at(&dev->space, pointer);
     ebb_status status = EBB_OK;
     if (b && b->flags & BLOCK_VISITED && !lib.exiting) {
-        status = await_visitors(dev, b->visitors);
+        unsigned visitors = b->visitors;
+        status = await_visitors(dev, &visitors);
         b = status ? NULL : live_block_at(&dev->space, pointer);
+        if (b)
+            keep_visitors(b, visitors);
     }
     if (!b && !status)
         status = bad_pointer(dev, pointer);

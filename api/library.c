@@ -7,6 +7,7 @@
 #include "alloc/space.h"
 #include "api/messages.h"
 #include "api/reporting.h"
+#include "api/share_export.h"
 #include "driver/sim.h"
 #include "ebbtide/trace.h"
 
@@ -28,6 +29,7 @@ static void stop_workers(uint64_t patience_ns) {
     if (heard && heard->stopping)
         heard->stopping();
     lib.listener = NULL;
+    share_revoke();
     EACH_DEVICE(dev) {
         visit v;
         visit_regardless(&v, dev);

@@ -1,4 +1,5 @@
-/* The owner's end of a shared block: a thread that hands out the file descriptors of its frames. */
+#include "api/share_export.h"
+
 #include <errno.h>
 #include <string.h>
 #include <sys/random.h>
@@ -9,6 +10,7 @@
 #include "api/share_wire.h"
 #include "base/threads.h"
 
+/* Taken before any device's lock. */
 static pthread_mutex_t door_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct {
     uint64_t name, secret;
@@ -34,6 +36,19 @@ static bool export_page(const ticket *t, uint64_t index, offer *o, int *fd) {
     return valid;
 }
 
+static bool export_for(const ticket *t, uint64_t index, offer *o, int *fd) {
+    pthread_mutex_lock(&door_lock);
+    bool exported = t->secret == door.secret && export_page(t, index, o, fd);
+    pthread_mutex_unlock(&door_lock);
+    return exported;
+}
+
+void share_revoke(void) {
+    pthread_mutex_lock(&door_lock);
+    door.secret++;
+    pthread_mutex_unlock(&door_lock);
+}
+
 static bool send_offer(int connection, offer o, int fd) {
     descriptor_room room = {0};
     struct iovec data = {.iov_base = &o, .iov_len = sizeof o};
@@ -52,12 +67,12 @@ static void answer(int connection) {
     if (getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &peer_bytes) || peer.uid != geteuid())
         return;
     limit_waits(connection);
-    if (recv(connection, &t, sizeof t, 0) != (ssize_t)sizeof t || t.secret != door.secret)
+    if (recv(connection, &t, sizeof t, 0) != (ssize_t)sizeof t)
         return;
     offer o = {.pages = 1};
     bool sent = true;
     int fd = -1;
-    for (uint64_t i = 0; sent && i < o.pages && export_page(&t, i, &o, &fd); i++) {
+    for (uint64_t i = 0; sent && i < o.pages && export_for(&t, i, &o, &fd); i++) {
         sent = send_offer(connection, o, fd);
         close(fd);
     }
@@ -132,7 +147,8 @@ static ebb_status share_block(device *dev, block *b, ticket *t) {
         return status;
     }
     b->flags |= BLOCK_SHARED;
-    *t = (ticket){TICKET_MAGIC, door.name, door.secret, b->address, b->serial};
+    t->address = b->address;
+    t->serial = b->serial;
     return EBB_OK;
 }
 
@@ -143,12 +159,12 @@ ebb_status ebb_share(const void *pointer, ebb_share_handle *handle) {
     pthread_once(&handlers, register_handlers);
     pthread_mutex_lock(&door_lock);
     int error = door.open ? 0 : open_door();
+    ticket t = {.magic = TICKET_MAGIC, .door = door.name, .secret = door.secret};
     pthread_mutex_unlock(&door_lock);
     if (error)
         return fail(EBB_ERROR_IO, "cannot open the socket for sharing: %s", strerror(error));
     visit v;
     block *b = NULL;
-    ticket t = {0};
     ebb_status status = visit_block(&v, pointer, &b);
     if (status || (status = visit_end(&v, share_block(v.dev, b, &t))))
         return status;

@@ -5,6 +5,7 @@
 #include "alloc/pages.h"
 #include "api/messages.h"
 #include "api/shortage.h"
+#include "api/visitors.h"
 #include "pager/shadows.h"
 
 #define YIELD_NS (2 * SECOND)
@@ -72,10 +73,9 @@ void reclaim_pages(device *dev) {
     uint64_t lanes = 0;
     for (const block *b = sp->deferred; b; b = b->next_deferred)
         lanes |= b->others.lanes;
-    if (lanes) {
+    if (lanes)
         await_streams(dev, lanes);
-        blocks_reap(sp);
-    }
+    reap_deferred(dev);
     collect_pools(dev);
 }
 
@@ -170,8 +170,12 @@ ebb_status ebb_trim_pools(int index) {
     collect_pools(v.dev);
     if (sp->used_pages < used_pages)
         status = await_streams(v.dev, UINT64_MAX);
-    for (frame *f; !status && (f = frame_left_by_pool(sp));)
-        status = frame_release(sp, f) ? EBB_OK : fail(EBB_ERROR_DRIVER, "%s", sp->failure);
+    uint64_t failures = sp->failures;
+    frame *f = NULL;
+    while (!status && (f = frame_left_by_pool(sp)) && frame_release(sp, f))
+        continue;
+    if (f && sp->failures != failures) /* else another thread is remapping its page */
+        status = fail(EBB_ERROR_DRIVER, "%s", sp->failure);
     heap_drop_empty_spans(sp);
     forget_collected_pools(sp);
     return visit_end(&v, status);

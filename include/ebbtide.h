@@ -78,7 +78,7 @@ ebb_status ebb_free(void *pointer);
  * is not reused before the work then queued on that stream is complete. */
 ebb_status ebb_record_stream(const void *pointer, ebb_stream stream);
 /* The same for a stream of another device, which the call above cannot take. Freeing the block then waits for
- * that whole device. */
+ * that whole device; if it is capturing, a later allocation does. */
 ebb_status ebb_record_device(const void *pointer, int device);
 /* Waits for a stream and forgets it. Call this before destroying any stream that Ebbtide has seen. */
 ebb_status ebb_stream_release(ebb_stream stream);

@@ -387,6 +387,60 @@ START_TEST(an_op_of_an_earlier_recording_is_forgotten) {
     OK(ebb_trace_stop());
 }
 
+static void trim_pools(void) {
+    OK(ebb_trim_pools(0));
+}
+
+START_TEST(a_pool_may_be_trimmed_while_its_frames_alias_is_remapped) {
+    start_seeded(0, 1);
+    OK(ebb_free(written_block(PAGE, 1)));
+    visit v;
+    OK(visit_index(&v, 0));
+    fence_lanes(&v.dev->space, UINT64_MAX);
+    visit_end(&v, EBB_OK);
+    machine_settle();
+    ebb_pool *pool = NULL;
+    OK(ebb_pool_create(0, &pool));
+    OK(ebb_pool_alloc(pool, PAGE, NULL, &subject));
+    ck_assert_uint_eq(stats_of(0).device_frame_bytes.current, PAGE);
+    OK(ebb_free(subject));
+    OK(ebb_pool_release(pool));
+    interrupt_with(trim_pools);
+    spy.unmap = interrupted_unmap;
+    written_block(PAGE, 2);
+    ck_assert(!interruption);
+}
+
+START_TEST(a_handle_does_not_outlive_a_shutdown) {
+    ebb_share_handle old, new;
+    start_seeded(0, 1);
+    OK(ebb_share(written_block(PAGE, 1), &old));
+    machine_stop();
+    start_seeded(0, 1);
+    OK(ebb_share(written_block(PAGE, 2), &new));
+    EXPECT(ebb_share_open(&old, 0, &subject), EBB_ERROR_INVALID_POINTER);
+    OK(ebb_share_open(&new, 0, &subject));
+    OK(ebb_share_close(subject));
+}
+
+START_TEST(a_block_may_be_freed_while_its_visitor_captures) {
+    start_seeded(0, 2);
+    captured = new_stream();
+    OK(ebb_alloc(1, PAGE, NULL, &subject));
+    OK(ebb_record_device(subject, 0));
+    OK(ebb_capture_begin(0));
+    begin_capture();
+    OK(ebb_free(subject));
+    void *other = NULL;
+    OK(ebb_alloc(1, PAGE, NULL, &other));
+    ck_assert_ptr_ne(other, subject);
+    ck_assert(sim_capture_end(captured));
+    OK(ebb_capture_end(0));
+    OK(ebb_alloc(1, PAGE, NULL, &other));
+    ck_assert_ptr_eq(other, subject);
+    delete_stream(captured);
+}
+
 void add_race_tests(Suite *suite) {
     TCase *tests = add_case(suite, "races");
     tcase_add_checked_fixture(tests, NULL, machine_stop);
@@ -406,4 +460,7 @@ void add_race_tests(Suite *suite) {
     tcase_add_test(tests, a_failed_share_leaves_the_pin_of_another);
     tcase_add_test(tests, a_host_frame_waits_for_a_purge_to_make_room);
     tcase_add_test(tests, an_op_of_an_earlier_recording_is_forgotten);
+    tcase_add_test(tests, a_pool_may_be_trimmed_while_its_frames_alias_is_remapped);
+    tcase_add_test(tests, a_handle_does_not_outlive_a_shutdown);
+    tcase_add_test(tests, a_block_may_be_freed_while_its_visitor_captures);
 }

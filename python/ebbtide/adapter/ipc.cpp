@@ -10,6 +10,8 @@
 #include <ebbtide/share.h>
 
 #include <cstring>
+#include <new>
+#include <pthread.h>
 
 namespace ebbtide {
 namespace {
@@ -19,6 +21,10 @@ constexpr size_t HEADER_BYTES = 2;
 
 // CUDA lets a process open a handle only once at a time, so storages share a mapping.
 struct Mappings {
+    // The lock is held across long waits, and a child forked meanwhile drops its shared tensors too.
+    Mappings() {
+        pthread_atfork(nullptr, nullptr, [] { new (&immortal<Mappings>().lock) std::mutex; });
+    }
     struct Entry {
         void *pointer;
         int users;

@@ -1,0 +1,57 @@
+#include "api/visitors.h"
+
+#include "alloc/pages.h"
+#include "api/trim.h"
+
+/* A device that has not started has no capture that we know of. */
+static ebb_status await_device(int index, bool *capturing) {
+    if (ebb_device_started(index)) {
+        visit v;
+        ebb_status status = visit_index(&v, index);
+        if (status)
+            return status;
+        *capturing = v.dev->space.captures;
+        return visit_end(&v, *capturing ? EBB_OK : synchronize_device(v.dev));
+    }
+    const driver *drv = lib.drv;
+    drv_saved saved;
+    drv_status status = drv->enter(index, &saved);
+    if (!status) {
+        status = drv->synchronize();
+        drv->leave(&saved);
+    }
+    return driver_result(drv, status);
+}
+
+ebb_status await_visitors(device *dev, unsigned *visitors) {
+    ebb_status status = EBB_OK;
+    device_unlock(dev);
+    for (unsigned rest = *visitors; rest && !status; rest &= rest - 1) {
+        int index = __builtin_ctz(rest);
+        bool capturing = false;
+        if (!(status = await_device(index, &capturing)) && !capturing)
+            *visitors &= ~(1U << index);
+    }
+    device_lock(dev);
+    return status;
+}
+
+void keep_visitors(block *b, unsigned remaining) {
+    if (b->flags & BLOCK_VISITED && !(b->visitors &= (uint16_t)remaining))
+        b->flags ^= BLOCK_VISITED;
+}
+
+void reap_deferred(device *dev) {
+    space *sp = &dev->space;
+    unsigned visitors = 0;
+    for (const block *b = sp->deferred; b; b = b->next_deferred)
+        visitors |= b->flags & BLOCK_VISITED ? b->visitors : 0;
+    if (visitors) {
+        uint64_t began = sp->clock;
+        await_visitors(dev, &visitors); /* after a failure, the rest stay deferred */
+        for (block *b = sp->deferred; b; b = b->next_deferred)
+            if (b->others.tick <= began)
+                keep_visitors(b, visitors);
+    }
+    blocks_reap(sp);
+}
