@@ -9,6 +9,7 @@ enum {
     CONTEXT = 24,       /* records compared to judge a place for the cursor */
     TWIN_CHOICES = 3,
     VOTES_TO_JUMP = 3,
+    VOTE_SPACING = 10,
     SHORT_JUMP = 6,
     LOST_AFTER_MISSES = 64,
     EPOCH_RECORDS = 2048
@@ -140,12 +141,19 @@ static unsigned resemblance(const forecast *fc, uint64_t position) {
     return score;
 }
 
+/* Operands of one launch were mostly made together, and would agree on anything, so they share one vote. */
 static void propose(const forecast *fc, proposals *made, uint64_t position) {
     proposal *new = &made->each[made->count++];
-    *new = (proposal){.period = (uint32_t)(fc->now - position), .votes = 1};
-    for (const proposal *old = fc->proposed.each; old < fc->proposed.each + fc->proposed.count; old++)
-        if (new->period + WINDOW / 2 - old->period <= WINDOW)
-            new->votes = (uint32_t)max_of(new->votes, old->votes + 1);
+    *new = (proposal){.period = (uint32_t)(fc->now - position), .votes = 1, .voted_at = fc->now};
+    for (const proposal *old = fc->proposed.each; old < fc->proposed.each + fc->proposed.count; old++) {
+        uint64_t since = fc->now - old->voted_at;
+        uint64_t tolerance = min_of(SHORT_JUMP + since / 8, WINDOW / 2);
+        uint32_t votes = old->votes + (since >= VOTE_SPACING);
+        if (new->period + tolerance - old->period <= 2 * tolerance && votes >= new->votes) {
+            new->votes = votes;
+            new->voted_at = votes > old->votes ? fc->now : old->voted_at;
+        }
+    }
 }
 
 /* The newest record was not expected. It may repeat an earlier one of its block, or one of its twin. */

@@ -27,6 +27,7 @@ enum { PROPOSALS = 24 };
 /* A period that would explain an unexpected touch, and how many of those in a row it explains. */
 typedef struct proposal {
     uint32_t period, votes;
+    uint64_t voted_at;
 } proposal;
 
 typedef struct proposals {

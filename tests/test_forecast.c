@@ -65,7 +65,7 @@ static unsigned run_step(loop *l) {
 
 /* The failure to guard against is a period of one layer, which explains every new block just as well. */
 START_TEST(new_blocks_are_foreseen_despite_stale_pointers) {
-    static const unsigned stale_every[] = {0, 100, 30, 10}, least_percent[] = {100, 97, 85, 65};
+    static const unsigned stale_every[] = {0, 100, 30, 10}, least_percent[] = {100, 99, 97, 90};
     loop l = {.seed = (unsigned)_i, .length = 1, .stale_every = stale_every[_i % 4]};
     ck_assert(forecast_init(&l.fc));
     for (size_t i = 0; i < LAYERS; i++)
