@@ -90,6 +90,14 @@ def test_a_leftover_setting_does_no_harm(mock_runtime: Path, setting: str, scena
     assert result.returncode == 0, result.stderr
 
 
+def test_a_bad_memory_fraction_is_named(mock_runtime: Path) -> None:
+    setting = {"PYTORCH_CUDA_ALLOC_CONF": "per_process_memory_fraction:1.1"}
+    result = ebbtide(
+        "run", SUPPORT / "scenarios.py", "counters", LD_PRELOAD=mock_runtime, EBBTIDE_SIMULATE="on", **setting
+    )
+    assert result.returncode == 1 and "per_process_memory_fraction is invalid" in result.stderr
+
+
 def test_installing_does_not_start_cuda() -> None:
     require_torch()
     program = """

@@ -13,11 +13,13 @@ using c10::CachingAllocator::Stat;
 
 std::atomic<bool> host_counts_as_device_memory;
 
-// A setting that this PyTorch cannot read must not stop a job that does not use its allocator.
+// A bad setting stops the job only if it is the one that Ebbtide follows.
 double configured_fraction() {
     try {
         return caching::CUDAAllocatorConfig::per_process_memory_fraction();
-    } catch (const std::exception &) {
+    } catch (const c10::Error &error) {
+        if (error.msg().find("per_process_memory_fraction") != std::string::npos)
+            throw;
         TORCH_WARN("Ebbtide ignores PYTORCH_CUDA_ALLOC_CONF, which PyTorch cannot read");
         return 1;
     }
