@@ -21,7 +21,7 @@ pkgconfig_DATA = ebbtide.pc
 
 libcore_la_SOURCES = \
 	driver/cuda.c driver/cuda_abi.h driver/cuda_digest.c driver/cuda_digest.h driver/cuda_loader.c \
-	driver/cuda_loader.h driver/driver.h driver/sim.h \
+	driver/cuda_loader.h driver/driver.c driver/driver.h driver/sim.h \
 	driver/sim/contents.c driver/sim/internal.h driver/sim/link.c driver/sim/machine.c driver/sim/memory.c \
 	driver/sim/streams.c driver/sim/work.c \
 	base/error.c base/error.h base/list.h base/numbers.h base/threads.h \

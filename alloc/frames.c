@@ -15,7 +15,7 @@ static drv_status grant_or_unmap(const space *sp, drv_address address, uint32_t 
 }
 
 static drv_status map_with_access(const space *sp, drv_address address, drv_handle handle, uint32_t mask) {
-    drv_status status = sp->drv->map(address, sp->page_bytes, handle);
+    drv_status status = driver_map(sp->drv, address, sp->page_bytes, handle);
     return status ? status : grant_or_unmap(sp, address, mask);
 }
 

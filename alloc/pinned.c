@@ -42,7 +42,7 @@ static ebb_status assemble(pinned_set *set, pinned_piece *piece, size_t reserved
     if (reserved_bytes && (status = drv->reserve(reserved_bytes, 0, &piece->address)) == DRV_OK)
         piece->reserved_bytes = reserved_bytes;
     if (status == DRV_OK)
-        status = drv->map(piece->address, piece->bytes, piece->handle);
+        status = driver_map(drv, piece->address, piece->bytes, piece->handle);
     piece->mapped = status == DRV_OK;
     if (status == DRV_OK)
         status = drv->set_access(piece->address, piece->bytes, 1u << set->device, cpu);

@@ -65,6 +65,8 @@ drv_status cuda_failure(const char *call, int result) {
     case CUDA_INVALID_CONTEXT:
     case CUDA_INVALID_HANDLE:
         return DRV_INVALID;
+    case CUDA_UNKNOWN:
+        return DRV_UNEXPLAINED;
     case CUDA_NOT_SUPPORTED:
         return DRV_UNSUPPORTED;
     case CUDA_DEINITIALIZED:

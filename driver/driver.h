@@ -18,7 +18,8 @@ typedef enum drv_status {
     DRV_NO_DRIVER,
     DRV_SHUT_DOWN, /* the process is exiting */
     DRV_CAPTURING, /* not allowed during a stream capture */
-    DRV_FAILED
+    DRV_FAILED,
+    DRV_UNEXPLAINED /* the driver names no reason */
 } drv_status;
 
 typedef uint64_t drv_address;
@@ -107,6 +108,9 @@ typedef struct driver {
      * runs in lockstep with its caller, on a clock of its own. */
     uint64_t (*swap_clock)(uint64_t ns);
 } driver;
+
+/* Maps, and tries again for a moment after a failure with no reason, which a driver under load can give. */
+drv_status driver_map(const driver *drv, drv_address address, size_t bytes, drv_handle handle);
 
 /* Loads the real driver, never the launch watch's stand-in. On failure `why` says what is missing. */
 drv_status driver_load_cuda(const driver **table, const char **why);
