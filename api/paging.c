@@ -59,7 +59,9 @@ static ebb_status move_pages(device *dev, page *first, page *last, ebb_place pla
         pg->claims += claim;
         request_move(dev, pg, place);
     }
-    pager_nudge(&dev->pager, true);
+    /* A caller that waits begins the moves itself, and sooner with no worker beside it in the driver. */
+    pager_nudge(&dev->pager, !wait);
+    dev->pager.urgent = true;
     ebb_status status = claim ? provide_or_report(dev, first, last, bytes) : EBB_OK;
     patience pt = {.helps = true};
     for (page *pg = first; pg <= last && wait; pg++)

@@ -11,7 +11,7 @@ from turns import wait_for_turn
 import ebbtide
 
 MIB = 1 << 20
-REPEATS = 5
+REPEATS = 15
 
 
 def _seconds(action: Callable[[], object]) -> float:

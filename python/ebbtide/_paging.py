@@ -67,8 +67,9 @@ def _ranges(target: Any) -> dict[int, int]:
 def _move(target: Any, place: int, wait: bool) -> None:
     ranges = _ranges(target)
     # All are started before any is awaited, which keeps the link busy.
-    for pointer, size in ranges.items():
-        _native.library().ebb_prefetch(pointer, size, place)
+    if len(ranges) > 1 or not wait:
+        for pointer, size in ranges.items():
+            _native.library().ebb_prefetch(pointer, size, place)
     if wait:
         for pointer, size in ranges.items():
             _native.library().ebb_move(pointer, size, place)
