@@ -109,7 +109,8 @@ typedef struct page_notes {
     uint64_t stream_gap;                       /* the least time between two streaming touches of a block */
     uint8_t request, record;
     bool fetchable, prefetched, asleep;
-    bool looped; /* each of its blocks is streamed about once a period, and no more */
+    bool asked_for; /* a use had it fetched although it was looped, as a stale pointer may again */
+    bool looped;    /* each of its blocks is streamed about once a period, and no more */
 } page_notes;
 
 /* The checksum of the bytes that a shadow holds. */

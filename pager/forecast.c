@@ -241,6 +241,13 @@ void forecast_note(forecast *fc, trail *tr, const sighting *seen) {
         repeat = find_repeat(fc, tr);
     if (repeat && (seen->kind == TOUCH_FREED) != (at(fc, repeat)->kind == TOUCH_FREED))
         repeat = 0;
+    /* Long-lived blocks may have no twin or the wrong one, and a run of their frees says nothing of the
+     * place. */
+    bool free_due = fc->cursor && fc->cursor < fc->now && at(fc, fc->cursor + 1)->kind == TOUCH_FREED;
+    if (!repeat && free_due && seen->kind == TOUCH_FREED) {
+        repeat = fc->cursor + 1;
+        rare = false;
+    }
     append(fc, tr, seen, units);
 
     if (repeat) {

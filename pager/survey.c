@@ -119,8 +119,8 @@ static uint64_t scatter(const pager *p, const page *pg, uint64_t run_pages) {
 /* Strictly by distance, a loop over the weights would page one unbroken run of them, and leave the link idle
  * for the rest of the loop. */
 static uint64_t spread_bias(const pager *p, const page *pg, uint64_t distance) {
-    /* Training loses more by straying from the order of need. */
-    if (p->unchanged_share < READ_ONLY_SHARE || !page_likely_clean(p, pg))
+    /* Training loses more by straying from the order of need, and decoding has looped pages to spare. */
+    if (p->unchanged_share < READ_ONLY_SHARE || p->mostly_looped || !page_likely_clean(p, pg))
         return 0;
     return distance * scatter(p, pg, 1) * (pg->notes.use_at ? FORESEEN_BIAS_PERCENT : GUESSED_BIAS_PERCENT) /
            256 / 100;
@@ -129,10 +129,8 @@ static uint64_t spread_bias(const pager *p, const page *pg, uint64_t distance) {
 /* When a looped page is next used does not matter, so it ranks between one and two periods away. */
 static candidate as_looped(const pager *p, page *pg) {
     uint64_t period = forecast_period(&p->forecast);
-    return (candidate){.page = pg,
-                       .distance = period,
-                       .bias = period * scatter(p, pg, SCATTERED_RUN_PAGES) / 256,
-                       .looped = true};
+    uint64_t place = pg->notes.asked_for ? 0 : scatter(p, pg, SCATTERED_RUN_PAGES);
+    return (candidate){.page = pg, .distance = period, .bias = period * place / 256, .looped = true};
 }
 
 static page *settled_owner(const frame *f) {
@@ -227,7 +225,7 @@ void survey_and_plan(pager *p) {
         .free_frames = (int64_t)(sp->frame_limit + usable_idle_frames(sp) + p->evicting) -
                        (int64_t)(sp->frame_count + p->frames_wanted),
         .lookahead = p->prefetch ? min_of(sp->frame_limit / FRAMES_PER_LOOKAHEAD, MOST_LOOKAHEAD) : 0,
-        .pressed = p->clock < p->pressed_until,
+        .pressed = p->clock < p->pressed_until && !p->mostly_looped,
         .desperate = p->desperate,
     };
     forecast_growth(&p->forecast, &s.growth);
