@@ -33,12 +33,25 @@ static void read_stats(const device *dev, ebb_stats *s) {
     s->out_of_memory_count = dev->out_of_memory_count;
 }
 
+static ebb_status check_stats(const ebb_stats *stats) {
+    return stats && stats->struct_bytes >= sizeof stats->struct_bytes
+               ? EBB_OK
+               : fail(EBB_ERROR_INVALID_ARGUMENT, "stats is NULL, or its struct_bytes is not set");
+}
+
+/* The caller's struct may be of an earlier release, and shorter. */
+static void copy_stats(const device *dev, size_t total_bytes, size_t free_bytes, ebb_stats *stats) {
+    ebb_stats found = {.struct_bytes = min_of(stats->struct_bytes, sizeof found),
+                       .card_bytes = total_bytes,
+                       .card_free_bytes = free_bytes};
+    read_stats(dev, &found);
+    memcpy(stats, &found, found.struct_bytes);
+}
+
 ebb_status ebb_get_stats(int index, ebb_stats *stats) {
-    if (!stats || stats->struct_bytes < sizeof stats->struct_bytes)
-        return fail(EBB_ERROR_INVALID_ARGUMENT, "stats is NULL, or its struct_bytes is not set");
     visit v;
-    ebb_status status = visit_index(&v, index);
-    if (status)
+    ebb_status status = check_stats(stats);
+    if (status || (status = visit_index(&v, index)))
         return status;
     const driver *drv = v.dev->space.drv;
     size_t free_bytes = 0;
@@ -47,13 +60,20 @@ ebb_status ebb_get_stats(int index, ebb_stats *stats) {
     device_unlock(v.dev);
     status = driver_result(drv, drv->memory_info(&free_bytes, &total_bytes));
     device_lock(v.dev);
-    ebb_stats found = {.struct_bytes = min_of(stats->struct_bytes, sizeof found),
-                       .card_bytes = total_bytes,
-                       .card_free_bytes = free_bytes};
-    read_stats(v.dev, &found);
     if (!status)
-        memcpy(stats, &found, found.struct_bytes);
+        copy_stats(v.dev, total_bytes, free_bytes, stats);
     return visit_end(&v, status);
+}
+
+ebb_status ebb_get_counters(int index, ebb_stats *stats) {
+    device *dev = NULL;
+    ebb_status status = check_stats(stats);
+    if (status || (status = device_get(index, &dev)))
+        return status;
+    device_lock(dev);
+    copy_stats(dev, dev->space.info.total_bytes, 0, stats);
+    device_unlock(dev);
+    return EBB_OK;
 }
 
 static void reset_peak(ebb_gauge *gauge) {

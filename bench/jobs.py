@@ -1,6 +1,6 @@
 """usage: jobs.py JOB PEER STEPS [BUDGET]. Runs one job, and prints a line of JSON for each step."""
 
-import dataclasses
+import itertools
 import json
 import random
 import time
@@ -154,7 +154,7 @@ def launch_bound(_peer: str) -> Step:
 
 
 def _counters() -> dict[str, Any]:
-    return dataclasses.asdict(ebbtide.stats()) if ebbtide.is_installed() else {}
+    return vars(ebbtide.stats(ask_driver=False)) if ebbtide.is_installed() else {}
 
 
 def main(job: str, peer: str, steps: str, budget: str | None = None) -> None:
@@ -163,25 +163,26 @@ def main(job: str, peer: str, steps: str, budget: str | None = None) -> None:
     torch.manual_seed(0)
     torch.backends.cuda.enable_cudnn_sdp(False)  # it plans anew for each length
     step = globals()[job](peer)
-    for index in range(int(steps)):
-        torch.cuda.synchronize()
-        earlier = _counters()  # its host peaks cover the loading of the model
-        torch.cuda.reset_peak_memory_stats()
-        before, started = _counters(), time.perf_counter()
-        output = step()
-        torch.cuda.synchronize()
-        seconds, after = time.perf_counter() - started, _counters()
-        record = {
-            "step": index,
-            "seconds": seconds,
-            "peak_live_bytes": torch.cuda.max_memory_allocated(),
-            "peak_device_bytes": torch.cuda.max_memory_reserved(),
-            "checksum": output.double().sum().item(),
-        }
+    torch.cuda.synchronize()
+    loading = _counters()
+    torch.cuda.reset_peak_memory_stats()
+
+    # One step's time begins where the last one's ends: the pager would use any pause to work ahead.
+    marks, checksums = [(time.perf_counter(), _counters())], []
+    for _ in range(int(steps)):
+        checksums.append(step().double().sum().item())
+        marks.append((time.perf_counter(), _counters()))
+
+    peaks = {
+        "peak_live_bytes": torch.cuda.max_memory_allocated(),
+        "peak_device_bytes": torch.cuda.max_memory_reserved(),
+    }
+    for index, ((started, before), (ended, after)) in enumerate(itertools.pairwise(marks)):
+        record = {"step": index, "seconds": ended - started, "checksum": checksums[index], **peaks}
         if after:
             record |= {name: after[name] - before[name] for name in _PER_STEP}
-            record |= {name: max(earlier[name], after[name]) for name in _HOST_PEAKS}
-        print(json.dumps(record), flush=True)
+            record |= {name: max(loading[name], after[name]) for name in _HOST_PEAKS}
+        print(json.dumps(record))
 
 
 if __name__ == "__main__":

@@ -312,6 +312,9 @@ typedef struct ebb_stats {
 } ebb_stats;
 
 ebb_status ebb_get_stats(int device, ebb_stats *stats);
+/* The same without asking the driver, which may take milliseconds to answer while pages move. It leaves
+ * card_free_bytes 0. */
+ebb_status ebb_get_counters(int device, ebb_stats *stats);
 /* True once the device has been used; until then ebb_get_stats would create its context. */
 bool ebb_device_started(int device);
 /* Sets every peak to its current value. */

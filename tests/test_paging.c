@@ -143,6 +143,17 @@ START_TEST(a_map_that_fails_without_a_reason_is_tried_again) {
     check_blocks(6);
 }
 
+START_TEST(counters_are_read_without_the_driver) {
+    machine_start(NULL, "16MiB", "64MiB");
+    write_blocks(6);
+    ebb_stats asked = stats_of(0), counted = {.struct_bytes = sizeof counted};
+    uint64_t calls = sim_count().calls;
+    OK(ebb_get_counters(0, &counted));
+    ck_assert_uint_eq(sim_count().calls, calls);
+    asked.card_free_bytes = 0;
+    ck_assert_mem_eq(&counted, &asked, sizeof asked);
+}
+
 START_TEST(no_paging_turns_a_shortage_into_an_error) {
     machine_start_paging("16MiB", "64MiB");
     void *block = NULL;
@@ -212,6 +223,7 @@ void add_paging_tests(Suite *suite) {
     tcase_add_loop_test(tests, sleep_gives_the_card_back, 0, 2);
     tcase_add_test(tests, a_discarded_block_that_cannot_be_woken_says_why);
     tcase_add_loop_test(tests, a_map_that_fails_without_a_reason_is_tried_again, 7, 10);
+    tcase_add_test(tests, counters_are_read_without_the_driver);
     tcase_add_test(tests, no_paging_turns_a_shortage_into_an_error);
     tcase_add_test(tests, yields_the_card_to_others);
     tcase_add_test(tests, a_smaller_budget_takes_effect);

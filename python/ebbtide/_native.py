@@ -65,6 +65,7 @@ _SIGNATURES: Signatures = {
     "ebb_no_paging_end": (None, []),
     "ebb_sleep": (Status, [c_int, c_void_p, c_bool]),
     "ebb_wake": (Status, [c_int, c_void_p]),
+    "ebb_get_counters": (Status, [c_int, POINTER(Stats)]),
     "ebb_get_stats": (Status, [c_int, POINTER(Stats)]),
     "ebb_device_started": (c_bool, [c_int]),
     "ebb_reset_peaks": (Status, [c_int]),

@@ -49,10 +49,14 @@ def device_index(device: Any) -> int:
     return index
 
 
-def stats(device: Any = None) -> Stats:
-    """Reads the counters of `device`, which starts it if it has not been used."""
+def stats(device: Any = None, *, ask_driver: bool = True) -> Stats:
+    """Reads the counters of `device`, which starts it if it has not been used.
+
+    The driver may take milliseconds to answer while pages move. Without `ask_driver`, `card_free_bytes` is 0.
+    """
     raw = _native.Stats(struct_bytes=ctypes.sizeof(_native.Stats))
-    _native.library().ebb_get_stats(device_index(device), raw)
+    read = _native.library().ebb_get_stats if ask_driver else _native.library().ebb_get_counters
+    read(device_index(device), raw)
     values: dict[str, Any] = {
         "live_host_bytes": raw.total_mem[_native.CPU],
         "state_mem": {place: list(row) for place, row in zip(_native.PLACES, raw.state_mem, strict=True)},

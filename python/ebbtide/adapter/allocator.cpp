@@ -44,7 +44,7 @@ bool run_free_memory_callbacks() {
 // Batch-size finders recognise a shortage by the message's first sentence.
 [[noreturn]] void raise_out_of_memory(DeviceIndex device, size_t bytes, cudaStream_t stream,
                                       const std::string &why) {
-    ebb_stats stats = stats_of(device);
+    ebb_stats stats = stats_starting(device);
     history::record(caching::TraceEntry::OOM, device, stats.card_free_bytes, bytes, stream, {0, 0});
     c10::reportOutOfMemoryToProfiler(static_cast<int64_t>(bytes), stats.rounded_bytes[EBB_SIZES_ALL].current,
                                      stats.device_frame_bytes.current, c10::Device(c10::kCUDA, device));

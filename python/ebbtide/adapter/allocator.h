@@ -35,8 +35,10 @@ extern bool watched;
 
 // The deleter of every block. PyTorch tells its own storages by this function's address.
 void free_block(void *pointer);
-// All zero for a device that has not been used.
+// Without card_free_bytes, and all zero for a device that has not been used.
 ebb_stats stats_of(DeviceIndex device);
+// Asks the driver too, and starts the device.
+ebb_stats stats_starting(DeviceIndex device);
 // Marks the budget as stale, if a memory fraction limits the device.
 void reconsider_budget(DeviceIndex device);
 inline bool has_stale_budget(DeviceIndex device) {

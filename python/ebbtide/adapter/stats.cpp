@@ -55,20 +55,23 @@ void add(Stat &sum, const Stat &part) {
     sum.freed += part.freed;
 }
 
-ebb_stats stats_starting(DeviceIndex device) {
-    ebb_stats stats{sizeof stats};
-    check(ebb_get_stats(device, &stats));
-    return stats;
-}
-
 uint64_t left(uint64_t total, uint64_t used) {
     return total - std::min(total, used);
 }
 
 } // namespace
 
+ebb_stats stats_starting(DeviceIndex device) {
+    ebb_stats stats{sizeof stats};
+    check(ebb_get_stats(device, &stats));
+    return stats;
+}
+
 ebb_stats stats_of(DeviceIndex device) {
-    return ebb_device_started(device) ? stats_starting(device) : ebb_stats{sizeof(ebb_stats)};
+    ebb_stats stats{sizeof stats};
+    if (ebb_device_started(device))
+        check(ebb_get_counters(device, &stats));
+    return stats;
 }
 
 void reconsider_budget(DeviceIndex device) {
