@@ -67,7 +67,7 @@ static inline size_t start_index(const space *sp, const heap *h, drv_address add
 }
 
 /* Cuts a pending block out of a hole. */
-static inline block *heap_cut(space *sp, heap *h, block *hole, drv_address address, size_t bytes) {
+static ALWAYS_INLINE block *heap_cut(space *sp, heap *h, block *hole, drv_address address, size_t bytes) {
     block *b = hole;
     bins_remove(&h->bins, hole);
     if (UNLIKELY(address != hole->address)) {

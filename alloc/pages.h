@@ -66,7 +66,7 @@ static inline bool page_leave(space *sp, page *pg) {
 }
 
 /* Takes a block off its pages and out of its heap. True if a page died. */
-static inline bool block_release(space *sp, block *b) {
+static ALWAYS_INLINE bool block_release(space *sp, block *b) {
     bool died = false;
     page *first = first_page(sp, b);
     for (page *pg = first, *last = last_page(sp, b); pg <= last; pg++) {

@@ -245,10 +245,15 @@ typedef struct space {
     char failure[256];
 } space;
 
-/* The lock is held for microseconds, which is less than sleeping and waking take. */
+/* The lock is held for microseconds, which is less than sleeping and waking take. Each try takes the cache
+ * line from the holder, so the tries grow rarer. */
 static inline void space_lock(space *sp) {
-    enum { SPINS = 1000 };
-    for (int spin = 0; UNLIKELY(pthread_mutex_trylock(&sp->lock)); spin++) {
+    enum { SPINS = 1000, MOST_SPINS_BETWEEN = 32 };
+    for (int spin = 0, next_try = 0;; spin++) {
+        if (spin == next_try && LIKELY(!pthread_mutex_trylock(&sp->lock)))
+            return;
+        if (spin == next_try)
+            next_try += spin < MOST_SPINS_BETWEEN ? spin + 4 : MOST_SPINS_BETWEEN;
         if (spin == SPINS) {
             pthread_mutex_lock(&sp->lock);
             return;

@@ -18,7 +18,7 @@ from ebbtide import _native, _paths, _toolchain
 
 SIZES = {"512 B": 512, "64 KiB": 1 << 16, "4 MiB": 1 << 22, "256 MiB": 1 << 28}
 PAIRS = 50_000
-REPEATS = 3
+REPEATS = 15  # the fastest counts: a shared host changes its speed by half from moment to moment
 
 
 def load_loops() -> ctypes.CDLL:
