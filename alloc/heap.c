@@ -1,25 +1,34 @@
 #include "alloc/heap.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "base/error.h"
 
-enum { SLAB_RECORDS = 511, LARGE_STARTS_LOG2 = 6, SPANS_IN_SPACE = 2048 };
+enum { SMALL_SLABS = 256, SMALL_SLAB_BYTES = 1 << 16, LARGE_STARTS_LOG2 = 6, SPANS_IN_SPACE = 2048 };
+
+#define HUGE_PAGE_BYTES (2 * MIB)
 
 struct slab {
     slab *next;
-    block records[SLAB_RECORDS];
+    size_t number; /* counting from 1 */
+    block records[];
 };
 
+/* Among very many blocks a call's time goes to misses of the TLB, so later slabs ask for huge pages. */
 static ebb_status reserve_records(space *sp) {
     if (sp->spare_block_count >= 3)
         return EBB_OK;
-    slab *fresh = aligned_alloc(_Alignof(slab), sizeof *fresh);
+    size_t number = sp->slabs ? sp->slabs->number + 1 : 1;
+    size_t bytes = number > SMALL_SLABS ? HUGE_PAGE_BYTES : SMALL_SLAB_BYTES;
+    slab *fresh = aligned_alloc(number > SMALL_SLABS ? bytes : _Alignof(slab), bytes);
     if (!fresh)
         return fail_malloc();
-    fresh->next = sp->slabs;
+    if (number > SMALL_SLABS)
+        madvise(fresh, bytes, MADV_HUGEPAGE);
+    *fresh = (slab){.next = sp->slabs, .number = number};
     sp->slabs = fresh;
-    for (size_t i = SLAB_RECORDS; i-- > 0;)
+    for (size_t i = (bytes - sizeof *fresh) / sizeof(block); i-- > 0;)
         give_record(sp, &fresh->records[i]);
     return EBB_OK;
 }
