@@ -119,6 +119,12 @@ typedef struct shadow_sum {
     uint32_t from_byte, to_byte;
 } shadow_sum;
 
+/*  dead --pages_enter--> live, no frame --page_adopt, page_supply_*--> at rest --move_begin_*--> in transit
+ *   ^                          ^------------- a sleep that discards -----'  |  ^----- its last step -----'
+ *   '------------------------------ page_leave -----------------------------'
+ *
+ * It is `busy` in transit and while any other mapping call is made for it. If it dies then, page_settle lets
+ * go of its frame. */
 struct page {
     uint32_t live; /* blocks that overlap it, and one more if its pool retains it */
     bool busy;     /* one thread is changing its mapping; nobody else may */

@@ -105,8 +105,7 @@ void say_if_crawling(device *dev) {
     dev->window_stall_ns = p->stall_ns;
     if (share > CRAWL_SHARE && !atomic_exchange(&warned, true) && !lib.settings.quiet)
         say("warning: %s %d waited for pages during %.0f%% of the last %.0f s. A larger budget, a smaller "
-            "batch or "
-            "gradient checkpointing would be faster.",
+            "batch or gradient checkpointing would be faster.",
             where(dev), dev->space.device, share < 1 ? 100 * share : 100, (double)window_ns / SECOND);
 }
 
@@ -117,8 +116,7 @@ void say_summary(const device *dev) {
         return;
     if (!lib.settings.quiet)
         say("%s %d: peaks of %s live, %s on the device and %s on the host; moved %s to the host and %s to "
-            "the "
-            "device; stalled %.2f s.",
+            "the device; stalled %.2f s.",
             where(dev), sp->device, format_size(dev->counters.live_bytes[EBB_SIZES_ALL].peak).text,
             format_size(sp->device_frame_bytes.peak).text, format_size(sp->host_frame_bytes.peak).text,
             format_size(p->bytes_to_host).text, format_size(p->bytes_to_device).text,
