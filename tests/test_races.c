@@ -456,7 +456,11 @@ void add_race_tests(Suite *suite) {
     tcase_add_test(tests, a_new_thread_has_a_stream_of_its_own);
     tcase_add_test(tests, a_move_wakes_the_worker_that_polls);
     tcase_add_test(tests, an_import_may_be_closed_during_a_capture);
+#ifdef __SANITIZE_THREAD__ /* it can follow 64 held locks, and jemalloc takes more for a fork */
+    (void)a_forked_child_does_not_keep_the_door_of_a_dead_owner;
+#else
     tcase_add_test(tests, a_forked_child_does_not_keep_the_door_of_a_dead_owner);
+#endif
     tcase_add_test(tests, a_failed_share_leaves_the_pin_of_another);
     tcase_add_test(tests, a_host_frame_waits_for_a_purge_to_make_room);
     tcase_add_test(tests, an_op_of_an_earlier_recording_is_forgotten);
