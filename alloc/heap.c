@@ -20,11 +20,12 @@ static ebb_status reserve_records(space *sp) {
     if (sp->spare_block_count >= 3)
         return EBB_OK;
     size_t number = sp->slabs ? sp->slabs->number + 1 : 1;
-    size_t bytes = number > SMALL_SLABS ? HUGE_PAGE_BYTES : SMALL_SLAB_BYTES;
-    slab *fresh = aligned_alloc(number > SMALL_SLABS ? bytes : _Alignof(slab), bytes);
+    bool huge = number > SMALL_SLABS;
+    size_t bytes = huge ? HUGE_PAGE_BYTES : SMALL_SLAB_BYTES;
+    slab *fresh = aligned_alloc(huge ? bytes : _Alignof(slab), bytes);
     if (!fresh)
         return fail_malloc();
-    if (number > SMALL_SLABS)
+    if (huge)
         madvise(fresh, bytes, MADV_HUGEPAGE);
     *fresh = (slab){.next = sp->slabs, .number = number};
     sp->slabs = fresh;

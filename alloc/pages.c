@@ -13,12 +13,14 @@ void block_defer(space *sp, block *b) {
     sp->deferred_bytes += b->bytes;
 }
 
-void blocks_reap(space *sp) {
+unsigned blocks_reap(space *sp) {
     uint64_t waiting = 0;
+    unsigned visitors = 0;
     for (block **link = &sp->deferred; *link;) {
         block *b = *link;
         if (b->flags & BLOCK_VISITED || !mark_done(sp, &b->others)) {
             waiting |= b->others.lanes;
+            visitors |= b->flags & BLOCK_VISITED ? b->visitors : 0;
             link = &b->next_deferred;
             continue;
         }
@@ -28,6 +30,7 @@ void blocks_reap(space *sp) {
     }
     if (!sp->captures)
         fence_lanes(sp, waiting);
+    return visitors;
 }
 
 /* The work that must end before the page may have an idle frame. A program may leave a stream that reads a

@@ -87,8 +87,9 @@ static inline void block_change_claims(const space *sp, const block *b, int chan
 
 /* Parks a freed block until the other streams that used it have passed this point. */
 void block_defer(space *sp, block *b);
-/* Releases the parked blocks that are due and have no visitors. May drop the lock. */
-void blocks_reap(space *sp);
+/* Releases the parked blocks that are due and have no visitors, and returns the visitors of the others. May
+ * drop the lock. */
+unsigned blocks_reap(space *sp);
 
 typedef enum supply {
     SUPPLY_DONE,

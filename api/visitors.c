@@ -43,15 +43,13 @@ void keep_visitors(block *b, unsigned remaining) {
 
 void reap_deferred(device *dev) {
     space *sp = &dev->space;
-    unsigned visitors = 0;
-    for (const block *b = sp->deferred; b; b = b->next_deferred)
-        visitors |= b->flags & BLOCK_VISITED ? b->visitors : 0;
-    if (visitors) {
-        uint64_t began = sp->clock;
-        await_visitors(dev, &visitors); /* after a failure, the rest stay deferred */
-        for (block *b = sp->deferred; b; b = b->next_deferred)
-            if (b->others.tick <= began)
-                keep_visitors(b, visitors);
-    }
+    uint64_t began = sp->clock;
+    unsigned visitors = blocks_reap(sp);
+    if (!visitors)
+        return;
+    await_visitors(dev, &visitors); /* after a failure, the rest stay deferred */
+    for (block *b = sp->deferred; b; b = b->next_deferred)
+        if (b->others.tick <= began)
+            keep_visitors(b, visitors);
     blocks_reap(sp);
 }

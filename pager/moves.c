@@ -271,7 +271,7 @@ bool move_begin_fetch(pager *p, page *pg) {
             return !status;
         frame_own(sp, to, pg);
     }
-    pg->notes.asked_for |= p->mostly_looped && pg->notes.looped && pg->notes.request == REQUEST_DEVICE;
+    pg->notes.asked_for |= page_may_trade(p, pg) && pg->notes.request == REQUEST_DEVICE;
     move *m = open_move(p, pg, to);
     m->keep_shadow = shadow_is_worthwhile(p, pg);
     return advance(p, m);

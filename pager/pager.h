@@ -75,8 +75,8 @@ typedef struct pager {
     uint64_t pressed_until;
     bool desperate, stale, urgent;
     plan plan;
-    uint64_t next_plan_ns,
-        lazy_plan_ns; /* the earliest time for the next one, if a caller waits and if not */
+    /* The earliest time for the next one, if a caller waits and if not. */
+    uint64_t next_plan_ns, lazy_plan_ns;
     uint64_t surveyed_clock, clock_moved_ns, active_ns, evicted_ns;
 
     move moves[MOVES];
@@ -114,6 +114,11 @@ static inline bool pager_moving(const pager *p) {
 /* Whether all work that may touch the page is complete, that of uses of everything included. */
 static inline bool page_is_quiet(pager *p, page *pg) {
     return mark_done(p->sp, &p->blind_mark) && mark_done(p->sp, &pg->mark);
+}
+
+/* Whether the page serves as well from the host as from the device, and so may trade places with another. */
+static inline bool page_may_trade(const pager *p, const page *pg) {
+    return p->mostly_looped && pg->notes.looped;
 }
 
 static inline size_t pager_in_transit(const pager *p) {

@@ -48,8 +48,7 @@ bool page_suits_in_place(const pager *p, const page *pg) {
 }
 
 bool shadow_is_worthwhile(pager *p, page *pg) {
-    bool traded = p->mostly_looped && pg->notes.looped && !pg->claims &&
-                  page_suits_in_place(p, pg); /* and meant to stay */
+    bool traded = page_may_trade(p, pg) && !pg->claims && page_suits_in_place(p, pg); /* and meant to stay */
     if (!p->can_sum || p->host_full || traded)
         return false;
     if (page_likely_clean(p, pg))

@@ -54,7 +54,7 @@ void pager_note_touch(pager *p, block *b, touch kind, uint64_t kernel) {
 
 bool survey_bypasses(pager *p, block *b) {
     for (const page *pg = first_page(p->sp, b); pg <= last_page(p->sp, b); pg++)
-        if (!pg->mapped && !page_suits_in_place(p, pg))
+        if (!page_suits_in_place(p, pg))
             return false;
     prediction next = b->flags & BLOCK_TRAILED ? forecast_next(&p->forecast, &b->trail) : (prediction){0};
     return next.at && (next.kind == TOUCH_FREED || next.at - p->forecast.cursor >= p->bypass_gap);
@@ -103,8 +103,8 @@ static void foresee(pager *p, page *pg) {
 /* With no forecast, a page is taken to be needed as far ahead as it was last used ago. */
 static uint64_t distance_of(const pager *p, const page_notes *notes) {
     const forecast *fc = &p->forecast;
-    if (!notes->use_at) { /* the clock also counts the touches of small blocks, which the forecast leaves out
-                           */
+    if (!notes->use_at) {
+        /* The clock also counts the touches of small blocks, which the forecast leaves out. */
         double scale = fc->cursor ? (double)fc->now / (double)p->clock : 1;
         return (uint64_t)((double)(p->clock - notes->used_at) * scale) + 1;
     }
@@ -154,7 +154,7 @@ static void survey_host(pager *p, situation *s) {
             uint64_t need_at = pg->notes.fetchable && fetched ? pg->notes.use_at : pg->notes.need_at;
             if (need_at)
                 rank_nearest(&s->needed, (candidate){.page = pg, .distance = need_at - cursor});
-            else if (p->mostly_looped && pg->notes.looped)
+            else if (page_may_trade(p, pg))
                 rank_nearest(&s->optional, as_looped(p, pg));
             else if (pg->notes.fetchable)
                 rank_nearest(&s->optional, (candidate){.page = pg, .distance = pg->notes.use_at - cursor});
@@ -186,7 +186,7 @@ static void survey_device(pager *p, situation *s) {
         foresee(p, pg);
         bool unwanted = pg->notes.request == REQUEST_HOST || p->placement == EBB_PLACEMENT_CPU;
         looped += pg->notes.looped;
-        if (!unwanted && p->mostly_looped && pg->notes.looped && page_likely_clean(p, pg)) {
+        if (!unwanted && page_may_trade(p, pg) && page_likely_clean(p, pg)) {
             rank_furthest(&s->victims, as_looped(p, pg));
             continue;
         }
