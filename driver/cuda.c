@@ -6,13 +6,13 @@
 #include "driver/cuda_digest.h"
 #include "driver/cuda_loader.h"
 
-enum { HOST_HANDLES_SINCE_VERSION = 12020, EXPORTABLE = 2, RDMA = 1 };
+enum { HOST_HANDLES_SINCE_VERSION = 12020 };
 
 typedef struct card {
     void *_Atomic context; /* the primary one, retained for good; set after the other fields */
     int numa_node;
-    _Atomic int abilities; /* of device handles: advertised at first, then those that first worked */
-    _Atomic bool abilities_proven;
+    _Atomic bool exportable; /* of device handles: as advertised at first, then as it first worked */
+    _Atomic bool exportable_proven;
 } card;
 
 static card cards[CUDA_MAX_DEVICES];
@@ -58,8 +58,7 @@ static drv_status open_card(int device) {
     drv_status status = opened->context ? DRV_OK : CUDA_CALL(cuDevicePrimaryCtxRetain, &context, device);
     if (status == DRV_OK && context) {
         opened->numa_node = attribute(CUDA_HOST_NUMA_ID, device, 0);
-        opened->abilities = (attribute(CUDA_HAS_FD_HANDLES, device, 0) ? EXPORTABLE : 0) |
-                            (attribute(CUDA_HAS_RDMA_HANDLES, device, 0) ? RDMA : 0);
+        opened->exportable = attribute(CUDA_HAS_FD_HANDLES, device, 0);
         opened->context = context;
     }
     pthread_mutex_unlock(&mutex);
@@ -104,18 +103,19 @@ static drv_status unreserve(drv_address address, size_t bytes) {
     return CUDA_CALL(cuMemAddressFree, address, bytes);
 }
 
-/* WSL2 advertises abilities that then fail, so each subset is tried, and the first that works is kept. */
+/* WSL2 advertises exports that then fail, so both ways are tried, and the first that works is kept.
+ *
+ * Never ask for RDMA. Driver 580 registers one mapping of such a handle with the kernel, loses track of which
+ * when threads map and unmap others, and from then on refuses the handle at every address with error 999. */
 static drv_status create_on_device(int device, size_t bytes, drv_handle *handle) {
-    int wanted = cards[device].abilities;
-    for (int abilities = wanted;; abilities = (abilities - 1) & wanted) {
+    for (bool exportable = cards[device].exportable;; exportable = false) {
         cuda_allocation kind = {.type = CUDA_ALLOCATION_PINNED,
-                                .handle_types = abilities & EXPORTABLE ? CUDA_HANDLE_FD : 0,
-                                .location = {CUDA_LOCATION_DEVICE, device},
-                                .rdma = (abilities & RDMA) != 0};
+                                .handle_types = exportable ? CUDA_HANDLE_FD : 0,
+                                .location = {CUDA_LOCATION_DEVICE, device}};
         drv_status status = CUDA_CALL(cuMemCreate, handle, bytes, &kind, 0);
-        if (status == DRV_OK && !atomic_exchange(&cards[device].abilities_proven, true))
-            cards[device].abilities = abilities;
-        if (status == DRV_OK || status == DRV_OUT_OF_MEMORY || abilities == 0)
+        if (status == DRV_OK && !atomic_exchange(&cards[device].exportable_proven, true))
+            cards[device].exportable = exportable;
+        if (status == DRV_OK || status == DRV_OUT_OF_MEMORY || !exportable)
             return status;
     }
 }

@@ -67,8 +67,8 @@ typedef struct driver {
     /* The alignment is the granularity at least: cuda.h does not promise that its default can be mapped. */
     drv_status (*reserve)(size_t bytes, size_t alignment, drv_address *address);
     drv_status (*unreserve)(drv_address address, size_t bytes);
-    /* Host handles lie on the entered device's NUMA node. Device handles can be exported, and reached by
-     * RDMA, wherever a probe shows that to work. */
+    /* Host handles lie on the entered device's NUMA node. Device handles can be exported wherever a probe
+     * shows that to work. Any threads may map and unmap one handle at several addresses at once. */
     drv_status (*create)(drv_location location, size_t bytes, drv_handle *handle);
     drv_status (*release)(drv_handle handle);
     drv_status (*map)(drv_address address, size_t bytes, drv_handle handle);

@@ -1,4 +1,5 @@
 /* What Ebbtide assumes of a driver. Runs on the simulator in both modes, or with --real on the GPU. */
+#include <pthread.h>
 #include <stdio.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -137,6 +138,47 @@ START_TEST(a_page_moves_to_the_host_and_keeps_its_address) {
     expect_page(host, 7);
 }
 
+enum { MAPPERS = 4, SHARED_HANDLES = 2, MAPS_EACH = 2000 };
+
+/* Holds each mapping until the next is made, so that a handle's mappings end in every order. */
+static void *map_by_turns(void *handles) {
+    drv_saved entered;
+    drv_address pages = 0;
+    DRV(enter(0, &entered));
+    DRV(reserve(2 * PAGE, PAGE, &pages));
+    for (size_t i = 0; i <= MAPS_EACH; i++) {
+        if (i < MAPS_EACH)
+            attach(pages + i % 2 * PAGE, PAGE, ((const drv_handle *)handles)[i % SHARED_HANDLES]);
+        if (i > 0)
+            DRV(unmap(pages + (i - 1) % 2 * PAGE, PAGE));
+    }
+    DRV(unreserve(pages, 2 * PAGE));
+    drv->leave(&entered);
+    return NULL;
+}
+
+/* Driver 580 fails this with handles that RDMA can reach. A mapping that outlasts the others hides that if it
+ * was made first, so the lasting one is made second, as a frame's own address is. */
+START_TEST(threads_map_one_handle_at_several_addresses) {
+    drv_handle handles[SHARED_HANDLES];
+    drv_address own[SHARED_HANDLES];
+    pthread_t threads[MAPPERS];
+    for (uint32_t i = 0; i < SHARED_HANDLES; i++) {
+        drv_address first = new_frame(DRV_DEVICE, PAGE, &handles[i]);
+        DRV(reserve(PAGE, PAGE, &own[i]));
+        attach(own[i], PAGE, handles[i]);
+        DRV(fill(first, i + 1, WORDS, stream));
+        DRV(stream_synchronize(stream));
+        DRV(unmap(first, PAGE));
+    }
+    for (int i = 0; i < MAPPERS; i++)
+        ck_assert_int_eq(pthread_create(&threads[i], NULL, map_by_turns, handles), 0);
+    for (int i = 0; i < MAPPERS; i++)
+        pthread_join(threads[i], NULL);
+    for (uint32_t i = 0; i < SHARED_HANDLES; i++)
+        expect_page(own[i], i + 1);
+}
+
 START_TEST(the_cpu_reaches_host_handles) {
     drv_address address = 0;
     drv_handle handle = 0;
@@ -249,6 +291,7 @@ static void add_driver(Suite *suite, const char *name, void (*start)(void)) {
     tcase_add_test(tests, reserves_aligned_addresses);
     tcase_add_test(tests, mappings_are_whole);
     tcase_add_test(tests, a_page_moves_to_the_host_and_keeps_its_address);
+    tcase_add_test(tests, threads_map_one_handle_at_several_addresses);
     tcase_add_test(tests, the_cpu_reaches_host_handles);
     tcase_add_test(tests, an_exported_handle_is_the_same_memory);
     tcase_add_test(tests, events_order_streams);
