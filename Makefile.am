@@ -21,13 +21,13 @@ pkgconfig_DATA = ebbtide.pc
 
 libcore_la_SOURCES = \
 	driver/cuda.c driver/cuda_abi.h driver/cuda_digest.c driver/cuda_digest.h driver/cuda_loader.c \
-	driver/cuda_loader.h driver/driver.c driver/driver.h driver/sim.h \
+	driver/cuda_loader.h driver/driver.h driver/sim.h \
 	driver/sim/contents.c driver/sim/internal.h driver/sim/link.c driver/sim/machine.c driver/sim/memory.c \
 	driver/sim/streams.c driver/sim/work.c \
 	base/error.c base/error.h base/list.h base/numbers.h base/threads.h \
 	alloc/bins.h alloc/budget.c alloc/budget.h alloc/frames.c alloc/frames.h alloc/heap.c alloc/heap.h \
 	alloc/host_arena.c alloc/host_arena.h alloc/host_limits.c alloc/host_limits.h alloc/pages.c \
-	alloc/pages.h alloc/pinned.c alloc/pinned.h alloc/refusal.c alloc/refusal.h \
+	alloc/pages.h alloc/pinned.c alloc/pinned.h \
 	alloc/space.c alloc/space.h alloc/streams.c alloc/streams.h \
 	alloc/types.h alloc/verify.c alloc/verify.h \
 	state/counters.c state/counters.h state/tensor.c state/tensor.h \

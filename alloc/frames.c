@@ -3,14 +3,21 @@
 #include <stdlib.h>
 
 #include "alloc/pages.h"
-#include "alloc/refusal.h"
 #include "base/error.h"
 
+enum { UNDO_TRIES = 3 };
+
+/* Nothing else records the address as mapped, so the unmap is tried several times. */
 static drv_status grant_or_unmap(const space *sp, drv_address address, uint32_t mask) {
     drv_status status = sp->drv->set_access(address, sp->page_bytes, mask, false);
-    if (status)
-        driver_undo_map(sp->drv, address, sp->page_bytes);
+    for (int i = 0; status && i < UNDO_TRIES && sp->drv->unmap(address, sp->page_bytes); i++)
+        continue;
     return status;
+}
+
+static drv_status map_with_access(const space *sp, drv_address address, const frame *f, uint32_t mask) {
+    drv_status status = sp->drv->map(address, sp->page_bytes, f->handle);
+    return status ? status : grant_or_unmap(sp, address, mask);
 }
 
 ebb_status page_map(space *sp, page *pg, frame *to) {
@@ -28,8 +35,7 @@ ebb_status page_map(space *sp, page *pg, frame *to) {
     if (!status && to && !pg->mapped) {
         uint32_t mask = sp->access_mask;
         space_unlock(sp);
-        if (!(status = map_at_page(sp, address, to)))
-            status = grant_or_unmap(sp, address, mask);
+        status = map_with_access(sp, address, to, mask);
         space_lock(sp);
         while (!status && sp->access_mask & ~mask) { /* frames_widen_access could not see this page */
             mask = sp->access_mask;
@@ -137,9 +143,8 @@ ebb_status frame_make_addressable(space *sp, frame *f) {
         return EBB_OK;
     drv_address address = 0;
     space_unlock(sp);
-    drv_status status = map_anywhere(sp->drv, sp->page_bytes, sp->page_bytes, sp->info.granularity_bytes,
-                                     f->handle, &address);
-    if (!status && (status = grant_or_unmap(sp, address, 1U << sp->device)))
+    drv_status status = sp->drv->reserve(sp->page_bytes, sp->info.granularity_bytes, &address);
+    if (!status && (status = map_with_access(sp, address, f, 1U << sp->device)))
         sp->drv->unreserve(address, sp->page_bytes);
     space_lock(sp);
     if (!status)

@@ -3,7 +3,6 @@
 #include <search.h>
 #include <stdlib.h>
 
-#include "alloc/refusal.h"
 #include "base/error.h"
 
 static int compare(const void *left, const void *right) {
@@ -40,11 +39,11 @@ static ebb_status assemble(pinned_set *set, pinned_piece *piece, size_t reserved
         return driver_result(drv, status);
     }
     note_peak(set->budget);
-    status = reserved_bytes ? map_anywhere(drv, piece->bytes, reserved_bytes, GRANULE_BYTES, piece->handle,
-                                           &piece->address)
-                            : driver_map(drv, piece->address, piece->bytes, piece->handle);
+    if (reserved_bytes && (status = drv->reserve(reserved_bytes, GRANULE_BYTES, &piece->address)) == DRV_OK)
+        piece->reserved_bytes = reserved_bytes;
+    if (status == DRV_OK)
+        status = drv->map(piece->address, piece->bytes, piece->handle);
     piece->mapped = status == DRV_OK;
-    piece->reserved_bytes = piece->mapped ? reserved_bytes : 0;
     if (status == DRV_OK)
         status = drv->set_access(piece->address, piece->bytes, 1u << set->device, cpu);
     return driver_result(drv, status);

@@ -250,7 +250,6 @@ typedef struct space {
     /* Driver calls that failed with no caller to tell. Their work is retried; see space_note_failure. */
     uint64_t failures;
     char failure[256];
-    _Atomic bool refusal_reported;
 } space;
 
 /* The lock is held for microseconds, which is less than sleeping and waking take. Each try takes the cache

@@ -44,7 +44,7 @@ static drv_status map_next(const driver *drv, import *im, int fd) {
     if (status || (status = drv->import_fd(fd, &handle)))
         return status;
     drv_address address = im->base + im->mapped_pages * bytes;
-    if (!(status = driver_map(drv, address, bytes, handle))) {
+    if (!(status = drv->map(address, bytes, handle))) {
         im->mapped_pages++;
         status = drv->set_access(address, bytes, 1U << im->device, false);
     }

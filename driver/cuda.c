@@ -136,8 +136,9 @@ static drv_status release(drv_handle handle) {
 
 static drv_status map(drv_address address, size_t bytes, drv_handle handle) {
     static _Atomic bool reported;
-    drv_status status = CUDA_CALL(cuMemMap, address, bytes, 0, handle, 0);
-    if (status == DRV_UNEXPLAINED && !atomic_exchange(&reported, true))
+    int result = cuda.cuMemMap(address, bytes, 0, handle, 0);
+    drv_status status = cuda_status("cuMemMap", result);
+    if (result == CUDA_UNKNOWN && !atomic_exchange(&reported, true))
         cuda_report_with_log();
     return status;
 }

@@ -69,8 +69,6 @@ drv_status cuda_failure(const char *call, int result) {
     case CUDA_INVALID_CONTEXT:
     case CUDA_INVALID_HANDLE:
         return DRV_INVALID;
-    case CUDA_UNKNOWN:
-        return DRV_UNEXPLAINED;
     case CUDA_NOT_SUPPORTED:
         return DRV_UNSUPPORTED;
     case CUDA_DEINITIALIZED:
@@ -91,6 +89,6 @@ void cuda_report_with_log(void) {
     size_t bytes = sizeof tail;
     if (!dump_log || dump_log(NULL, tail, &bytes, 0) != CUDA_OK)
         bytes = 0;
-    fprintf(stderr, "ebbtide: %s. " DRV_PLEASE_REPORT "%s\n%.*s", call_error,
+    fprintf(stderr, "ebbtide: %s. Please report this, with the driver's version.%s\n%.*s", call_error,
             bytes ? " The driver's log ends:" : "", (int)bytes, tail);
 }

@@ -18,12 +18,8 @@ typedef enum drv_status {
     DRV_NO_DRIVER,
     DRV_SHUT_DOWN, /* the process is exiting */
     DRV_CAPTURING, /* not allowed during a stream capture */
-    DRV_FAILED,
-    DRV_UNEXPLAINED /* the driver names no reason */
+    DRV_FAILED
 } drv_status;
-
-/* Ends each line on stderr about a map that failed with DRV_UNEXPLAINED. */
-#define DRV_PLEASE_REPORT "Please report this, with the driver's version."
 
 typedef uint64_t drv_address;
 typedef uint64_t drv_handle;
@@ -112,11 +108,6 @@ typedef struct driver {
      * runs in lockstep with its caller, on a clock of its own. */
     uint64_t (*swap_clock)(uint64_t ns);
 } driver;
-
-/* Maps, and tries again for a moment after a failure with no reason. */
-drv_status driver_map(const driver *drv, drv_address address, size_t bytes, drv_handle handle);
-/* Unmaps what nothing else records as mapped, and so tries several times. */
-void driver_undo_map(const driver *drv, drv_address address, size_t bytes);
 
 /* Loads the real driver, never the launch watch's stand-in. On failure `why` says what is missing. */
 drv_status driver_load_cuda(const driver **table, const char **why);

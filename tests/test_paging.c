@@ -135,14 +135,6 @@ START_TEST(a_discarded_block_that_cannot_be_woken_says_why) {
     check_blocks(3);
 }
 
-START_TEST(a_map_that_fails_without_a_reason_is_tried_again) {
-    machine_start(NULL, "16MiB", "64MiB");
-    sim_fail_call("map", 1 + (uint64_t)_i, DRV_UNEXPLAINED); /* a device page, or past eight a host frame */
-    write_blocks(6);
-    ck_assert_uint_eq(sim_count().injected_failures, 1);
-    check_blocks(6);
-}
-
 START_TEST(counters_are_read_without_the_driver) {
     machine_start(NULL, "16MiB", "64MiB");
     write_blocks(6);
@@ -258,7 +250,6 @@ void add_paging_tests(Suite *suite) {
     tcase_add_test(tests, pinned_and_computing_blocks_stay);
     tcase_add_loop_test(tests, sleep_gives_the_card_back, 0, 2);
     tcase_add_test(tests, a_discarded_block_that_cannot_be_woken_says_why);
-    tcase_add_loop_test(tests, a_map_that_fails_without_a_reason_is_tried_again, 7, 10);
     tcase_add_test(tests, counters_are_read_without_the_driver);
     tcase_add_test(tests, no_paging_turns_a_shortage_into_an_error);
     tcase_add_test(tests, yields_the_card_to_others);

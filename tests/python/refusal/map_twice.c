@@ -11,6 +11,6 @@ int main(void) {
         return 1;
     }
     for (int i = 0; i < 2; i++)
-        puts(drv->map(0, 0, 0) == DRV_UNEXPLAINED ? drv->last_error() : "not refused");
+        puts(drv->map(0, 0, 0) == DRV_FAILED ? drv->last_error() : "not refused");
     return 0;
 }
