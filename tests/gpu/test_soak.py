@@ -1,7 +1,6 @@
 """Long paged jobs. EBBTIDE_SOAK_SECONDS=300 gives the full form, and EBBTIDE_SOAK_COPIES repeats each."""
 
 import os
-import time
 
 import pytest
 from harness import Jobs
@@ -21,13 +20,8 @@ def test_changing_shapes_and_side_streams(jobs: Jobs, _copy: int) -> None:
 
 
 def test_graphs_come_and_go(jobs: Jobs, _copy: int) -> None:
-    """Each round captures, replays and destroys a graph while pages move, and then empties the cache."""
-    subject = jobs.ebbtide("features", "--budget", "160MiB")
-    rounds = [subject.call("run", feature="graph")]
-    deadline = time.monotonic() + SECONDS
-    while time.monotonic() < deadline:
-        rounds.append(subject.call("run", feature="graph"))
-    print(len(rounds), rounds[-1].value)
-    for each in rounds:
-        assert each["moved_bytes"] > 0
-        assert "cannot follow" not in each.output and "cannot free" not in each.output, each.output
+    paged = jobs.ebbtide("soak", "--budget", "160MiB").call("graphs", seconds=SECONDS, timeout_s=SECONDS + 60)
+    print(paged.value)
+    assert len(paged["left_bytes"]) == 1
+    assert paged["growth_bytes"] <= 128 << 20
+    assert "cannot follow" not in paged.output and "cannot free" not in paged.output, paged.output
