@@ -116,11 +116,12 @@ static ebb_status wake_pages(device *dev, page_list *l) {
     }
     pager_nudge(&dev->pager, false);
     patience pt = {0};
-    /* A capture that holds one page up for long would do the same to each. */
-    for (size_t i = 0; i < asked && !status && !(sp->captures && patience_spent(&pt)); i++) {
-        status = await_move(dev, l->pages[i], EBB_CUDA, &pt);
-        if (status != EBB_ERROR_DRIVER) /* a page that stays on the host is awake too */
-            status = EBB_OK;
+    for (size_t i = 0; i < asked; i++) {
+        /* A capture that holds one page up for long would do the same to each. */
+        if (status || (sp->captures && patience_spent(&pt)))
+            l->pages[i]->notes.request = REQUEST_NONE;
+        else if (await_move(dev, l->pages[i], EBB_CUDA, &pt) == EBB_ERROR_DRIVER)
+            status = EBB_ERROR_DRIVER; /* otherwise a page that stays on the host is awake too */
     }
     return status;
 }

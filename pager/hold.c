@@ -98,6 +98,7 @@ static bool awaits_fetch(pager *p, page *pg, bool impatient, const patience *pt)
 }
 
 ebb_status hold_await_page(pager *p, page *pg, bool impatient, patience *pt) {
+    pt->failures = p->sp->failures; /* the earlier pages are served, however often the driver failed them */
     while (pg->busy || awaits_fetch(p, pg, impatient, pt)) {
         if (!pg->busy && !pt->began) {
             pager_nudge(p, true);

@@ -222,6 +222,13 @@ START_TEST(a_wake_waits_for_the_callers_capture_only_once) {
     void *pointer = unpinned_in_a_capture(10 * PAGE, &captured);
     uint64_t began_ns = drv->now_ns(); /* simulated */
     OK(ebb_wake(0, NULL));
+    ebb_use_desc query = {.struct_bytes = sizeof query,
+                          .flags = EBB_USE_QUERY,
+                          .ranges = &(ebb_range){pointer, 0},
+                          .range_count = 1};
+    ebb_use *use = NULL;
+    OK(ebb_use_begin(&query, &use));
+    ebb_use_end(use);
     ck_assert_uint_eq((drv->now_ns() - began_ns) / SECOND, 20);
     ck_assert(sim_capture_end(captured));
     OK(ebb_capture_end(0));

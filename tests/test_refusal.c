@@ -1,4 +1,4 @@
-/* A driver that goes on refusing to map one frame. */
+/* A driver that refuses to map frames at pages. */
 #include "alloc/pages.h"
 #include "api/library.h"
 #include "tests/machine.h"
@@ -46,16 +46,6 @@ START_TEST(a_move_replaces_a_frame_that_is_refused) {
     OK(check_block(pointer, PAGE, 1, NULL));
 }
 
-START_TEST(a_pin_fetches_again_after_a_refused_frame) {
-    start_timed();
-    void *pointer = written_block(PAGE, 1);
-    OK(ebb_move(pointer, 0, EBB_CPU));
-    refuse_the_next_frame_at_pages();
-    OK(ebb_pin(pointer));
-    ck_assert_uint_gt(sim_count().injected_failures, 0);
-    ck_assert_uint_eq(host_bytes_of(pointer, PAGE), 0);
-}
-
 START_TEST(the_last_host_frame_of_the_budget_is_replaced_too) {
     start_timed();
     for (int i = 0; i < 31; i++)
@@ -67,18 +57,53 @@ START_TEST(the_last_host_frame_of_the_budget_is_replaced_too) {
     OK(check_block(pointer, PAGE, 2, NULL));
 }
 
-static drv_status map_only_the_host_frame(drv_address address, size_t bytes, drv_handle handle) {
-    if (is_page(address) && handle != page_at(&lib.devices[0]->space, address)->frame->handle)
+static size_t refusals_left;
+
+static drv_status map_only_the_old_frame(drv_address address, size_t bytes, drv_handle handle) {
+    const page *pg = is_page(address) ? page_at(&lib.devices[0]->space, address) : NULL;
+    if (refusals_left && pg && handle != pg->frame->handle) {
+        refusals_left--;
         sim_fail_call("map", 1, DRV_FAILED);
+    }
     return drv->map(address, bytes, handle);
+}
+
+static void refuse_new_frames(size_t count) {
+    install_spy();
+    spy.map = map_only_the_old_frame;
+    refusals_left = count;
+}
+
+START_TEST(each_fetch_for_a_pin_tries_three_frames) {
+    start_timed();
+    void *pointer = written_block(PAGE, 1);
+    for (int round = 0; round < 2; round++) {
+        OK(ebb_move(pointer, 0, EBB_CPU));
+        refuse_new_frames(2);
+        OK(ebb_pin(pointer));
+        ck_assert_uint_eq(refusals_left, 0);
+        ck_assert_uint_eq(host_bytes_of(pointer, PAGE), 0);
+        OK(ebb_unpin(pointer));
+    }
+}
+
+START_TEST(a_large_block_serves_from_the_host_too) {
+    size_t bytes = 210 * PAGE; /* more pages than a wait tolerates failures */
+    machine_start_lockstep("512MiB", "1GiB");
+    void *pointer = written_block(bytes, 1);
+    OK(ebb_move(pointer, 0, EBB_CPU));
+    refuse_new_frames(SIZE_MAX);
+    if (_i)
+        OK(ebb_pin(pointer));
+    OK(check_block(pointer, bytes, 1, NULL));
+    ck_assert_uint_ge(sim_count().injected_failures, bytes / PAGE);
 }
 
 START_TEST(a_page_that_takes_no_device_frame_serves_from_the_host) {
     start_timed();
     void *pointer = written_block(PAGE, 1);
     OK(ebb_move(pointer, 0, EBB_CPU));
-    install_spy();
-    spy.map = map_only_the_host_frame;
+    refuse_new_frames(SIZE_MAX);
     REFUSED(ebb_move(pointer, 0, EBB_CUDA), EBB_ERROR_DRIVER, "keeps failing");
     OK(check_block(pointer, PAGE, 1, NULL));
     ck_assert_uint_eq(host_bytes_of(pointer, PAGE), PAGE);
@@ -111,8 +136,9 @@ void add_refusal_tests(Suite *suite) {
     TCase *tests = add_case(suite, "refusal");
     tcase_add_checked_fixture(tests, NULL, machine_stop);
     tcase_add_loop_test(tests, a_move_replaces_a_frame_that_is_refused, 0, 2);
-    tcase_add_test(tests, a_pin_fetches_again_after_a_refused_frame);
     tcase_add_test(tests, the_last_host_frame_of_the_budget_is_replaced_too);
+    tcase_add_test(tests, each_fetch_for_a_pin_tries_three_frames);
+    tcase_add_loop_test(tests, a_large_block_serves_from_the_host_too, 0, 2);
     tcase_add_test(tests, a_page_that_takes_no_device_frame_serves_from_the_host);
     tcase_add_test(tests, a_refused_grant_leaves_nothing_at_the_page);
 }
