@@ -112,7 +112,7 @@ noinst_PROGRAMS += $(test_programs)
 TESTS += $(test_programs)
 machine_sources = tests/machine.c tests/machine.h tests/support.h
 
-tests_unit_SOURCES = $(machine_sources) $(reader_sources) tests/suites.h tests/unit.c \
+tests_unit_SOURCES = $(machine_sources) $(reader_sources) tests/spy.c tests/spy.h tests/suites.h tests/unit.c \
 	tests/test_allocation.c tests/test_copies.c tests/test_forecast.c tests/test_host_arena.c tests/test_host_limits.c tests/test_misuse.c \
 	tests/test_paging.c tests/test_races.c tests/test_refusal.c \
 	tests/test_settings.c tests/test_sim.c tests/test_tensor.c tests/test_tracer.c

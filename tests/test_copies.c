@@ -1,11 +1,11 @@
 /* The streams that the pager's copies go on. Time is virtual, so they are queued in a fixed order. */
-#include "api/library.h"
+#include "pager/copies.h"
 #include "tests/machine.h"
+#include "tests/spy.h"
 #include "tests/suites.h"
 
 enum { PAGES = 8 };
 
-static driver spy;
 static drv_stream streams[PAGES + 1];
 static size_t copy_count, failing_after;
 static uint64_t failing_record;
@@ -21,9 +21,8 @@ static drv_status noted_copy(drv_address to, drv_address from, size_t bytes, drv
 static void *watched_block(void) {
     machine_start_lockstep("64MiB", "64MiB");
     void *pointer = written_block(PAGES * PAGE, 1);
-    spy = *drv;
+    install_spy();
     spy.copy = noted_copy;
-    lib.devices[0]->space.drv = &spy;
     return pointer;
 }
 

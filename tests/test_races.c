@@ -14,9 +14,9 @@
 #include "ebbtide/share.h"
 #include "ebbtide/trace.h"
 #include "tests/machine.h"
+#include "tests/spy.h"
 #include "tests/suites.h"
 
-static driver spy;
 static void (*interruption)(void);
 static void *subject;
 
@@ -44,9 +44,8 @@ static drv_status interrupted_record(drv_event event, drv_stream on) {
 
 /* Runs `action` ahead of the next call of a member that the caller then replaces in `spy`. */
 static void interrupt_with(void (*action)(void)) {
-    spy = *drv;
     interruption = action;
-    lib.devices[0]->space.drv = &spy;
+    install_spy();
 }
 
 static void start_seeded(int seed, int devices) {

@@ -2,9 +2,9 @@
 #include "alloc/pages.h"
 #include "api/library.h"
 #include "tests/machine.h"
+#include "tests/spy.h"
 #include "tests/suites.h"
 
-static driver spy;
 static drv_handle refused; /* the first that is tried at a page */
 
 /* Without threads, or a worker's map could take the failure that is meant for another. */
@@ -14,11 +14,6 @@ static void start_timed(void) {
 
 static bool is_page(drv_address address) {
     return ebb_owns(as_pointer(address));
-}
-
-static void install_spy(void) {
-    spy = *drv;
-    lib.devices[0]->space.drv = &spy;
 }
 
 static drv_status refusing_map(drv_address address, size_t bytes, drv_handle handle) {
@@ -127,7 +122,7 @@ START_TEST(a_refused_grant_leaves_nothing_at_the_page) {
     spy.unmap = unmap_at_the_second_try;
     sim_fail_call("set_access", 1, DRV_FAILED);
     void *pointer = NULL;
-    REFUSED(ebb_alloc(0, PAGE, NULL, &pointer), EBB_ERROR_DRIVER, "");
+    REFUSED(ebb_alloc(0, PAGE, NULL, &pointer), EBB_ERROR_DRIVER, "injected failure");
     ck_assert_uint_eq(sim_count().injected_failures, 2);
     OK(check_block(written_block(PAGE, 2), PAGE, 2, NULL));
 }
