@@ -103,6 +103,7 @@ struct pager {
         drv_stream sums;
         bool can_sum;
         double link_bytes_per_ns;
+        bool link_is_measured;
     } moves;
 
     struct { /* spares.c */

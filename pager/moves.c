@@ -174,8 +174,9 @@ static void note_copy(pager *p, const move *m) {
     if (bytes < MIB || p->sp->drv->event_elapsed(m->began, m->ended, &took_ns) || !took_ns)
         return;
     double rate = (double)bytes / (double)took_ns;
-    p->moves.link_bytes_per_ns +=
-        (rate - p->moves.link_bytes_per_ns) * (rate > p->moves.link_bytes_per_ns ? 0.5 : 0.01);
+    double known = p->moves.link_is_measured ? p->moves.link_bytes_per_ns : rate;
+    p->moves.link_bytes_per_ns = known + (rate - known) * (rate > known ? 0.5 : 0.01);
+    p->moves.link_is_measured = true;
 }
 
 static void after_queued_step(pager *p, move *m) {

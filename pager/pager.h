@@ -57,7 +57,9 @@ bool pager_stopped(const pager *p);
 /* It is running and not stopped. */
 bool pager_moving(const pager *p);
 const pager_totals *pager_totals_of(const pager *p);
+/* A guess until a copy has been timed. */
 double pager_link_bytes_per_ns(const pager *p);
+bool pager_link_is_measured(const pager *p);
 /* Whether a host frame is being pinned, or may come free from a move. */
 bool pager_expects_host_frame(const pager *p);
 

@@ -29,6 +29,10 @@ double pager_link_bytes_per_ns(const pager *p) {
     return p->moves.link_bytes_per_ns;
 }
 
+bool pager_link_is_measured(const pager *p) {
+    return p->moves.link_is_measured;
+}
+
 bool pager_expects_host_frame(const pager *p) {
     return pages_in_transit(p) || p->host.pinning;
 }
