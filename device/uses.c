@@ -94,6 +94,7 @@ static void tell_listener(const listener *heard, ebb_use *use, const ebb_use_des
     device *dev = lib.devices[use->home];
     space *sp = &dev->space;
     size_t count = 0;
+    in_place on_host = {0};
     device_lock(dev);
     uint64_t stamp = ++sp->clock;
     for (const hold_range *range = use->ranges; range < use->ranges + use->range_count; range++) {
@@ -104,15 +105,18 @@ static void tell_listener(const listener *heard, ebb_use *use, const ebb_use_des
             array_make_room(&use->parts, count, &use->part_capacity, sizeof *use->parts)) {
             b->counted_in = stamp;
             use->parts[count++] = (block_part){block_ref_of(dev, b), named, range->launches};
+            on_host.bytes += sp->host_pages ? counters_host_bytes(sp, named.from, named.to - named.from) : 0;
         }
     }
+    if (pager_link_is_measured(dev->pager))
+        on_host.link_ns = (uint64_t)((double)on_host.bytes / pager_link_bytes_per_ns(dev->pager));
     device_unlock(dev);
     use->heard = true;
     ebb_use_desc told = *desc;
     if (use->complete && !use->everything)
         told.flags = (told.flags & ~(unsigned)EBB_USE_EVERYTHING) | EBB_USE_COMPLETE;
     if (heard->use_began)
-        heard->use_began(use->home, &told, use->parts, count);
+        heard->use_began(use->home, &told, use->parts, count, on_host);
 }
 
 /* Uses hold nothing once the process is exiting, so nothing may stay hidden. */

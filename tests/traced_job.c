@@ -1,11 +1,13 @@
 /* A small training job on the timed simulator, whose trace tests/python/test_report.py reads.
  *
- *     tests/traced_job TRACE BUDGET STEPS [kill]
+ *     tests/traced_job TRACE BUDGET STEPS [kill | solve]
  *
- * Each of 8 layers has 8 MiB of weights and keeps 16 MiB of activations; each kernel takes 1 ms. */
+ * Each of 8 layers has 8 MiB of weights and keeps 16 MiB of activations; each kernel takes 1 ms. With
+ * `solve`, a step is instead one product of a vector with a matrix of 2000 MiB, at the speed of the card. */
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "driver/sim.h"
 #include "ebbtide/trace.h"
@@ -40,6 +42,14 @@ static void *run_op(const char *name, int layer, ebb_phase phase, void *input, s
     return output;
 }
 
+static void synchronize(void) {
+    const driver *drv = sim_current();
+    drv_saved saved;
+    drv->enter(0, &saved);
+    drv->synchronize();
+    drv->leave(&saved);
+}
+
 static void step(void *weights[]) {
     void *activations[LAYERS], *gradients[LAYERS];
     for (int i = 0; i < LAYERS; i++)
@@ -54,11 +64,26 @@ static void step(void *weights[]) {
         run_op("sgd", i, EBB_PHASE_OPTIMIZER, gradients[i], 0);
         check(ebb_free(gradients[i]));
     }
-    const driver *drv = sim_current();
-    drv_saved saved;
-    drv->enter(0, &saved);
-    drv->synchronize();
-    drv->leave(&saved);
+    synchronize();
+}
+
+static void solve(long steps) {
+    enum { MATRIX_BYTES = 2000 << 20, VECTOR_BYTES = 4 << 20, PRODUCT_NS = 800000 };
+    void *matrix = NULL, *vector = NULL;
+    check(ebb_alloc(0, MATRIX_BYTES, NULL, &matrix));
+    check(ebb_alloc(0, VECTOR_BYTES, NULL, &vector));
+    ebb_range ranges[] = {{matrix, 0}, {vector, 0}};
+    ebb_use_desc desc = {.struct_bytes = sizeof desc, .kernel = 1, .ranges = ranges, .range_count = 2};
+    for (; steps > 0; steps--) {
+        ebb_trace_step();
+        ebb_op_begin(&(ebb_op_desc){.struct_bytes = sizeof(ebb_op_desc), .name = "product"});
+        ebb_use *use = NULL;
+        check(ebb_use_begin(&desc, &use));
+        sim_launch(NULL, &(sim_range){matrix, MATRIX_BYTES}, 1, PRODUCT_NS, 1, NULL, NULL);
+        ebb_use_end(use);
+        ebb_op_end();
+        synchronize();
+    }
 }
 
 int main(int argc, char **argv) {
@@ -68,12 +93,17 @@ int main(int argc, char **argv) {
     check(ebb_configure("trace", argv[1]));
     check(ebb_configure("budget", argv[2]));
     check(ebb_enable_moves());
+    long steps = strtol(argv[3], NULL, 10);
+    if (argc > 4 && !strcmp(argv[4], "solve")) {
+        solve(steps);
+        return EXIT_SUCCESS;
+    }
     void *weights[LAYERS];
     for (int i = 0; i < LAYERS; i++) {
         check(ebb_alloc(0, WEIGHT_BYTES, NULL, &weights[i]));
         check(ebb_trace_label(weights[i], EBB_KIND_PARAMETER));
     }
-    for (long steps = strtol(argv[3], NULL, 10); steps > 0; steps--)
+    for (; steps > 0; steps--)
         step(weights);
     if (argc > 4)
         raise(SIGKILL);

@@ -123,7 +123,12 @@ static void use_timed(int device, uint64_t use, uint64_t ns) {
     record(EVENT_USE_TIME, device, (trace_event){.subject = use, .value = ns});
 }
 
-static void use_began(int device, const ebb_use_desc *desc, const block_part *parts, size_t count) {
+static uint64_t signature_with(uint64_t signature, uint64_t bytes) {
+    return signature ? (signature + bytes) * 0x9e3779b97f4a7c15u : 0;
+}
+
+static void use_began(int device, const ebb_use_desc *desc, const block_part *parts, size_t count,
+                      in_place on_host) {
     if (!lock_active())
         return;
     if (current->writer) {
@@ -138,7 +143,11 @@ static void use_began(int device, const ebb_use_desc *desc, const block_part *pa
             trace_event touch = touch_of(&parts[i]);
             touch.flags = (uint8_t)min_of(parts[i].launches, UINT8_MAX);
             record(EVENT_TOUCH, parts[i].block.device, touch);
-            signature = signature ? (signature + touch.value) * 0x9e3779b97f4a7c15u : 0;
+            signature = signature_with(signature, touch.value);
+        }
+        if (on_host.bytes) {
+            record(EVENT_IN_PLACE, device, (trace_event){.subject = on_host.bytes, .value = on_host.link_ns});
+            signature = signature_with(signature, on_host.bytes);
         }
         stopwatch **watch = &current->stopwatches[device];
         if (!*watch)

@@ -21,6 +21,16 @@ static double host_passes(uint64_t device_ns, uint64_t bytes, unsigned flags) {
     return fmin(passes, MAX_HOST_PASSES);
 }
 
+/* A kernel that ran on host pages shows its passes over the link, and on the card it would make as many. What
+ * the most passes do not explain is its own work. A copy may cross the link wherever its pages are. */
+static uint64_t time_on_card_ns(const action_detail *use, uint64_t bytes, unsigned flags) {
+    if (!use->in_place || flags & EBB_USE_ONCE)
+        return use->device_ns;
+    double passes = use->link_ns ? (double)excess(use->device_ns, START_NS) / (double)use->link_ns : 1;
+    double ns = START_NS + passes * (double)bytes / CARD_BYTES_PER_NS;
+    return passes > MAX_HOST_PASSES || ns >= (double)use->device_ns ? use->device_ns : (uint64_t)ns;
+}
+
 typedef struct kernel {
     sim_range *touched;
     const action *actions; /* its touches */
@@ -70,11 +80,12 @@ static ebb_status play_use(player *on, size_t index, kernel *k) {
     ebb_status status = ebb_use_begin(&desc, &use);
     if (status != EBB_OK)
         return status;
-    double passes = host_passes(detail->device_ns, bytes, used->flags);
+    uint64_t card_ns = time_on_card_ns(detail, bytes, used->flags);
+    double passes = host_passes(card_ns, bytes, used->flags);
     if (!(used->flags & EBB_USE_QUERY))
-        status = driver_result(on->drv, sim_launch(desc.stream, k->touched, k->count,
-                                                   (uint64_t)((double)detail->device_ns * k->slower), passes,
-                                                   run_kernel, k));
+        status = driver_result(on->drv,
+                               sim_launch(desc.stream, k->touched, k->count,
+                                          (uint64_t)((double)card_ns * k->slower), passes, run_kernel, k));
     ebb_use_end(use);
     return status;
 }

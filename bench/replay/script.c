@@ -154,11 +154,20 @@ static ebb_status read_use(reader *in, const trace_event *event) {
         (action_detail){.time_ns = event->time_ns, .kernel = event->subject, .stall_ns = event->value});
 }
 
+static ebb_status read_in_place(reader *in, const trace_event *event) {
+    if (in->in_use) {
+        action_detail *use = &in->out->details[in->out->count - in->touches - 1];
+        use->in_place = true;
+        use->link_ns = event->value;
+    }
+    return EBB_OK;
+}
+
 /* Tracing can begin while other threads allocate, so a block may be announced twice, or not at all. */
 static ebb_status read_event(reader *in, const trace_event *event) {
     in->op = event->op;
     in->uses_seen += event->kind == EVENT_USE;
-    in->in_use &= event->kind == EVENT_TOUCH;
+    in->in_use &= event->kind == EVENT_TOUCH || event->kind == EVENT_IN_PLACE;
     in->structured |= event->kind == EVENT_LABEL || (event->kind == EVENT_ALLOC && event->op);
     if (in->device < 0 && event->kind == EVENT_ALLOC)
         in->device = event->device;
@@ -176,6 +185,8 @@ static ebb_status read_event(reader *in, const trace_event *event) {
         return read_use(in, event);
     case EVENT_TOUCH:
         return read_touch(in, event);
+    case EVENT_IN_PLACE:
+        return read_in_place(in, event);
     case EVENT_USE_TIME: {
         uint64_t index = id_table_take(&in->uses, event->subject);
         if (index)

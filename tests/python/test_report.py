@@ -23,7 +23,7 @@ SHOWN_NAME = "=1+1 [bold]</script><img src=x>\\x1b[2J"
 
 def record(path: Path, budget: str, steps: int, *more: str) -> Path:
     job = BUILD / "tests" / "traced_job"
-    subprocess.run([job, path, budget, str(steps), *more], check=not more)
+    subprocess.run([job, path, budget, str(steps), *more], check="kill" not in more)
     return path
 
 
@@ -315,6 +315,21 @@ def test_a_plan_predicts_what_the_job_then_takes(resident: Path, paged: Path) ->
     taken = json.loads(output("plan", paged, "--json", "--budget=1GiB"))["recorded_ns"]
     assert tight == pytest.approx(taken, rel=0.2)
     assert "slowdown" in output("plan", resident)
+
+
+@pytest.mark.parametrize("moves", ["1", "0"])  # without moves, the link is never measured
+def test_a_run_on_host_pages_plans_like_one_that_fit(
+    tmp_path: Path, monkeypatch: pytest.MonkeyPatch, moves: str
+) -> None:
+    fitted = record(tmp_path / "fit.trace", "4GiB", 24, "solve")
+    monkeypatch.setenv("EBBTIDE_MOVES", moves)
+    paged = record(tmp_path / "paged.trace", "1200MiB", 24, "solve")
+    budgets = ["--budget=4GiB", "--budget=1600MiB", "--budget=1200MiB"]
+    expected, found = (json.loads(output("plan", trace, "--json", *budgets)) for trace in (fitted, paged))
+    times = [[row["predicted_ns"] for row in plan["budgets"]] for plan in (expected, found)]
+    assert times[1] == pytest.approx(times[0], rel=0.2)
+    assert times[1][-1] == pytest.approx(found["recorded_ns"], rel=0.2)
+    assert found["recorded_paging"] and not expected["recorded_paging"]
 
 
 def test_the_offline_optimum_follows_from_the_shapes(resident: Path) -> None:

@@ -70,6 +70,7 @@ def _describe(trace: Trace) -> Row:
     events = trace.events
     allocating = events["device"][events["kind"] == Event.ALLOC]
     device = int(allocating[0]) if len(allocating) else 0
+    stalled = events["value"][events["kind"] == Event.USE].any()
     refused = (events["kind"] == Event.OUT_OF_MEMORY) & (events["device"] == device)
     return {
         "complete": trace.complete,
@@ -77,7 +78,7 @@ def _describe(trace: Trace) -> Row:
         "device": device,
         "devices": np.unique(allocating).tolist(),
         "refused_bytes": events["value"][refused].tolist(),
-        "recorded_paging": bool(events["value"][events["kind"] == Event.USE].any()),
+        "recorded_paging": bool(stalled or trace.ops["host_frame_bytes"].any()),
     }
 
 

@@ -37,6 +37,7 @@ class Event(IntEnum):
     STEP = 7
     OUT_OF_MEMORY = 8
     DEVICE = 9
+    IN_PLACE = 10
 
 
 def _fields(kind: str, names: str) -> list[tuple[Any, ...]]:
