@@ -7,7 +7,8 @@
 #include "device/meter.h"
 #include "device/stats.h"
 
-enum { SUMMARY_BYTES = 1024 };
+enum { SUMMARY_BYTES = 1024, NOTABLE_PART = 10 };
+#define LEAST_NOTABLE_NS (100 * MILLISECOND)
 
 typedef struct lines {
     char *text;
@@ -33,11 +34,17 @@ static void add_cost(const lines *out, device *dev) {
             "ebbtide: pages could not move, so those on the host were used in place, at an unknown cost.\n");
         return;
     }
+    uint64_t run_ns = excess(dev->space.drv->now_ns(), dev->started_ns);
     add(out,
         "ebbtide: paging cost about %.1f s of %.1f s: %.1f s waiting for pages, %.1f s using host pages in "
-        "place and %.1f s watching launches.\n",
-        seconds(loss_total_ns(&lost)), seconds(excess(dev->space.drv->now_ns(), dev->started_ns)),
-        seconds(lost.waiting_ns), seconds(lost.in_place_ns), seconds(lost.watching_ns));
+        "place and %.1f s watching launches.",
+        seconds(loss_total_ns(&lost)), seconds(run_ns), seconds(lost.waiting_ns), seconds(lost.in_place_ns),
+        seconds(lost.watching_ns));
+    uint64_t more_ns =
+        min_of(pager_totals_of(dev->pager)->unexplained_ns, excess(run_ns, loss_total_ns(&lost)));
+    if (more_ns > max_of(run_ns / NOTABLE_PART, LEAST_NOTABLE_NS))
+        add(out, " Kernels that always ran on host pages may have lost up to %.1f s more.", seconds(more_ns));
+    add(out, "\n");
 }
 
 static void add_advice(const lines *out, const device *dev, const ebb_stats *stats) {

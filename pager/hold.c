@@ -143,10 +143,10 @@ static void begin_timing(pager *p, hold *h, const hold_range *ranges, size_t cou
         b->counted_in = stamp;
         last = named;
     }
-    if (h->host_bytes)
-        count_in_place(p, kernel_of(p, h), h->host_bytes);
     if (p->policy.prefetch && !h->once && !h->stream->context) /* its events are the primary one's */
         h->timing = timing_begin(p, h->kernel, h->bytes, h->host_bytes, h->handle);
+    if (h->host_bytes)
+        count_in_place(p, kernel_of(p, h), h->host_bytes, h->timing);
 }
 
 ebb_status hold_acquire(pager *p, hold *h, const hold_range *ranges, size_t count) {

@@ -45,6 +45,7 @@ ebb_status pager_switch_off(pager *p);
 typedef struct pager_totals {
     uint64_t bytes_to_host, bytes_to_device, unchanged_bytes, in_place_bytes, stall_ns;
     uint64_t in_place_link_bytes; /* what the link carried for those, by the times of their kernels */
+    uint64_t unexplained_ns;      /* of those kernels' times, as policy/kernels.h defines it */
     uint64_t starved_ns;          /* of the stalls, while no stream had work */
 } pager_totals;
 

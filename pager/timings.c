@@ -65,7 +65,9 @@ static void learn(pager *p, const timing *t, uint64_t took_ns) {
                     .all_link_ns = link_ns(p, t->bytes),
                     .host_link_ns = link_ns(p, t->host_bytes),
                     .shared_ns = link_ns(p, min_of(moved, MOVES_EACH_WAY * page_bytes + t->host_bytes))};
-    kernel_learn(kernels_find(p->policy.kernels, t->kernel), &measured);
+    kernel *k = kernels_find(p->policy.kernels, t->kernel);
+    p->totals.unexplained_ns += run_unexplained_ns(k, &measured);
+    kernel_learn(k, &measured);
 }
 
 void timings_harvest(pager *p) {

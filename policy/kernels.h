@@ -24,6 +24,7 @@ typedef struct kernel {
     uint64_t key;
     uint64_t resident_ns;
     float passes; /* over the link, of its last run in place that had that to itself; 0 before one */
+    float unexplained_passes; /* the same, of what `run_unexplained_ns` gave for its last run in place */
     uint8_t verdict, samples, strikes;
     uint16_t timing; /* runs being timed now */
 } kernel;
@@ -50,6 +51,9 @@ typedef struct run {
     uint64_t shared_ns;                 /* the most that other traffic can have added */
 } run;
 
+/* What a run in place took beyond the link's time. Without a run on the device to compare, that may be the
+ * kernel's own work, or a cost of paging. With one, this is 0. */
+uint64_t run_unexplained_ns(const kernel *k, const run *r);
 void kernel_learn(kernel *k, const run *r);
 
 #endif
