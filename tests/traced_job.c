@@ -1,9 +1,9 @@
 /* A small training job on the timed simulator, whose trace tests/python/test_report.py reads.
  *
- *     tests/traced_job TRACE BUDGET STEPS [kill | solve]
+ *     tests/traced_job TRACE BUDGET STEPS [kill | solve PASSES]
  *
  * Each of 8 layers has 8 MiB of weights and keeps 16 MiB of activations; each kernel takes 1 ms. With
- * `solve`, a step is instead one product of a vector with a matrix of 2000 MiB, at the speed of the card. */
+ * `solve`, a step is instead one kernel that passes over a matrix of 2000 MiB, at the speed of the card. */
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -67,8 +67,8 @@ static void step(void *weights[]) {
     synchronize();
 }
 
-static void solve(long steps) {
-    enum { MATRIX_BYTES = 2000 << 20, VECTOR_BYTES = 4 << 20, PRODUCT_NS = 800000 };
+static void solve(long steps, uint64_t passes) {
+    enum { MATRIX_BYTES = 2000 << 20, VECTOR_BYTES = 4 << 20, PASS_NS = 800000 };
     void *matrix = NULL, *vector = NULL;
     check(ebb_alloc(0, MATRIX_BYTES, NULL, &matrix));
     check(ebb_alloc(0, VECTOR_BYTES, NULL, &vector));
@@ -79,7 +79,7 @@ static void solve(long steps) {
         ebb_op_begin(&(ebb_op_desc){.struct_bytes = sizeof(ebb_op_desc), .name = "product"});
         ebb_use *use = NULL;
         check(ebb_use_begin(&desc, &use));
-        sim_launch(NULL, &(sim_range){matrix, MATRIX_BYTES}, 1, PRODUCT_NS, 1, NULL, NULL);
+        sim_launch(NULL, &(sim_range){matrix, MATRIX_BYTES}, 1, passes * PASS_NS, (double)passes, NULL, NULL);
         ebb_use_end(use);
         ebb_op_end();
         synchronize();
@@ -94,8 +94,8 @@ int main(int argc, char **argv) {
     check(ebb_configure("budget", argv[2]));
     check(ebb_enable_moves());
     long steps = strtol(argv[3], NULL, 10);
-    if (argc > 4 && !strcmp(argv[4], "solve")) {
-        solve(steps);
+    if (argc > 5 && !strcmp(argv[4], "solve")) {
+        solve(steps, strtoul(argv[5], NULL, 10));
         return EXIT_SUCCESS;
     }
     void *weights[LAYERS];

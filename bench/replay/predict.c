@@ -7,9 +7,11 @@
 #include "bench/replay/optimum.h"
 #include "device/library.h"
 #include "driver/sim.h"
+#include "policy/tuning.h"
 
 enum { SYNC_NS = 200000, CLOSE_NS = 50000, CARD_BYTES_PER_NS = 2500, MAX_HOST_PASSES = 40 };
-enum { START_NS = 10000 }; /* what a recorded time includes for the launch and its two events */
+enum { USUAL_LINK_BYTES_PER_NS = 55 }; /* for a run that never measured its own */
+enum { START_NS = 10000 };             /* what a recorded time includes for the launch and its two events */
 
 /* A trace does not say how often a kernel reads its operands, so this goes by its time on the card: far less
  * than one pass is a sparse read, about one is a stream, and much more means that it reads them again. */
@@ -21,14 +23,26 @@ static double host_passes(uint64_t device_ns, uint64_t bytes, unsigned flags) {
     return fmin(passes, MAX_HOST_PASSES);
 }
 
-/* A kernel that ran on host pages shows its passes over the link, and on the card it would make as many. What
- * the most passes do not explain is its own work. A copy may cross the link wherever its pages are. */
-static uint64_t time_on_card_ns(const action_detail *use, uint64_t bytes, unsigned flags) {
-    if (!use->in_place || flags & EBB_USE_ONCE)
-        return use->device_ns;
-    double passes = use->link_ns ? (double)excess(use->device_ns, START_NS) / (double)use->link_ns : 1;
-    double ns = START_NS + passes * (double)bytes / CARD_BYTES_PER_NS;
-    return passes > MAX_HOST_PASSES || ns >= (double)use->device_ns ? use->device_ns : (uint64_t)ns;
+typedef struct kernel_cost {
+    uint64_t card_ns;
+    double host_passes;
+} kernel_cost;
+
+/* A kernel that kept pace with the link on host pages would make as many passes at the speed of the card. A
+ * slower one may have been computing, so its time stands, and only limits its passes. A copy may cross the
+ * link wherever its pages are. */
+static kernel_cost cost_of(const action_detail *use, uint64_t bytes, unsigned flags) {
+    double card_ns = (double)use->device_ns, most_passes = MAX_HOST_PASSES;
+    if (use->host_bytes && !(flags & EBB_USE_ONCE)) {
+        double link_ns =
+            use->link_ns ? (double)use->link_ns : (double)use->host_bytes / USUAL_LINK_BYTES_PER_NS;
+        double passes = (double)excess(use->device_ns, START_NS) / link_ns;
+        if (passes <= STREAMING_PASSES)
+            card_ns = fmin(card_ns, START_NS + passes * (double)bytes / CARD_BYTES_PER_NS);
+        else
+            most_passes = passes;
+    }
+    return (kernel_cost){(uint64_t)card_ns, fmin(most_passes, host_passes((uint64_t)card_ns, bytes, flags))};
 }
 
 typedef struct kernel {
@@ -80,12 +94,11 @@ static ebb_status play_use(player *on, size_t index, kernel *k) {
     ebb_status status = ebb_use_begin(&desc, &use);
     if (status != EBB_OK)
         return status;
-    uint64_t card_ns = time_on_card_ns(detail, bytes, used->flags);
-    double passes = host_passes(card_ns, bytes, used->flags);
+    kernel_cost takes = cost_of(detail, bytes, used->flags);
     if (!(used->flags & EBB_USE_QUERY))
-        status = driver_result(on->drv,
-                               sim_launch(desc.stream, k->touched, k->count,
-                                          (uint64_t)((double)card_ns * k->slower), passes, run_kernel, k));
+        status = driver_result(on->drv, sim_launch(desc.stream, k->touched, k->count,
+                                                   (uint64_t)((double)takes.card_ns * k->slower),
+                                                   takes.host_passes, run_kernel, k));
     ebb_use_end(use);
     return status;
 }

@@ -5,10 +5,12 @@
 #include <zlib.h>
 
 #include "base/error.h"
+#include "base/numbers.h"
 #include "tracer/format.h"
 #include "tracer/table.h"
 
 #define MAX_BLOCK_BYTES ((uint64_t)1 << 48)
+#define LONGEST_USE_NS ((uint64_t)1 << 46) /* most of a day, so that sums and products cannot overflow */
 #define SPACES " \t\r\n"
 enum { MAX_ACTIONS = 1 << 30, LINE_BYTES = 256 };
 
@@ -157,7 +159,7 @@ static ebb_status read_use(reader *in, const trace_event *event) {
 static ebb_status read_in_place(reader *in, const trace_event *event) {
     if (in->in_use) {
         action_detail *use = &in->out->details[in->out->count - in->touches - 1];
-        use->in_place = true;
+        use->host_bytes = event->subject;
         use->link_ns = event->value;
     }
     return EBB_OK;
@@ -190,7 +192,7 @@ static ebb_status read_event(reader *in, const trace_event *event) {
     case EVENT_USE_TIME: {
         uint64_t index = id_table_take(&in->uses, event->subject);
         if (index)
-            in->out->details[index - 1].device_ns = event->value;
+            in->out->details[index - 1].device_ns = min_of(event->value, LONGEST_USE_NS);
         return EBB_OK;
     }
     case EVENT_STEP:

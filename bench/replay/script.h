@@ -17,9 +17,8 @@ typedef struct action {
 typedef struct action_detail {
     uint64_t time_ns;
     uint64_t kernel, device_ns, stall_ns; /* of a use; stall_ns is a running total */
-    uint64_t link_ns;                     /* of a use: to carry its host pages once, if that is known */
+    uint64_t host_bytes, link_ns;         /* of a use: what it read in place, as EVENT_IN_PLACE says */
     uint32_t op;                          /* 0 outside ops */
-    bool in_place;                        /* of a use: it named host pages */
     bool writes;                          /* of a touch; a guess, because traces do not say */
     bool updates;                         /* of a touch: its op is the optimizer's */
     uint64_t offset;                      /* of a touch */

@@ -321,15 +321,26 @@ def test_a_plan_predicts_what_the_job_then_takes(resident: Path, paged: Path) ->
 def test_a_run_on_host_pages_plans_like_one_that_fit(
     tmp_path: Path, monkeypatch: pytest.MonkeyPatch, moves: str
 ) -> None:
-    fitted = record(tmp_path / "fit.trace", "4GiB", 24, "solve")
+    fitted = record(tmp_path / "fit.trace", "4GiB", 24, "solve", "1")
     monkeypatch.setenv("EBBTIDE_MOVES", moves)
-    paged = record(tmp_path / "paged.trace", "1200MiB", 24, "solve")
+    paged = record(tmp_path / "paged.trace", "1200MiB", 24, "solve", "1")
     budgets = ["--budget=4GiB", "--budget=1600MiB", "--budget=1200MiB"]
     expected, found = (json.loads(output("plan", trace, "--json", *budgets)) for trace in (fitted, paged))
     times = [[row["predicted_ns"] for row in plan["budgets"]] for plan in (expected, found)]
     assert times[1] == pytest.approx(times[0], rel=0.2)
     assert times[1][-1] == pytest.approx(found["recorded_ns"], rel=0.2)
     assert found["recorded_paging"] and not expected["recorded_paging"]
+
+
+@pytest.mark.parametrize("moves", ["1", "0"])
+@pytest.mark.parametrize("passes", [10, 60])
+def test_a_kernel_that_was_slow_on_host_pages_keeps_its_time(
+    tmp_path: Path, monkeypatch: pytest.MonkeyPatch, moves: str, passes: int
+) -> None:
+    monkeypatch.setenv("EBBTIDE_MOVES", moves)
+    paged = record(tmp_path / "paged.trace", "1200MiB", 12, "solve", str(passes))
+    plan = json.loads(output("plan", paged, "--json", "--budget=4GiB", "--budget=1200MiB"))
+    assert [row["predicted_ns"] for row in plan["budgets"]] == pytest.approx([plan["recorded_ns"]] * 2, rel=0.2)
 
 
 def test_the_offline_optimum_follows_from_the_shapes(resident: Path) -> None:

@@ -71,6 +71,7 @@ def _describe(trace: Trace) -> Row:
     allocating = events["device"][events["kind"] == Event.ALLOC]
     device = int(allocating[0]) if len(allocating) else 0
     stalled = events["value"][events["kind"] == Event.USE].any()
+    on_host = (events["kind"] == Event.IN_PLACE).any() or trace.ops["host_frame_bytes"].any()
     refused = (events["kind"] == Event.OUT_OF_MEMORY) & (events["device"] == device)
     return {
         "complete": trace.complete,
@@ -78,7 +79,7 @@ def _describe(trace: Trace) -> Row:
         "device": device,
         "devices": np.unique(allocating).tolist(),
         "refused_bytes": events["value"][refused].tolist(),
-        "recorded_paging": bool(stalled or trace.ops["host_frame_bytes"].any()),
+        "recorded_paging": bool(stalled or on_host),
     }
 
 

@@ -160,4 +160,4 @@ def print_plan(plan: Row) -> None:
             f"Trace {_STEPS_TO_SETTLE} or more for the steady state."
         )
     if plan["recorded_paging"]:
-        console.print("The recorded run paged, so the times that its kernels take on the card are estimates.")
+        console.print("The recorded run paged, so the times of its kernels may be too long.")
