@@ -170,11 +170,13 @@ static inline bool page_is_quiet(pager *p, page *pg) {
     return mark_done(p->sp, &p->sp->everything_mark) && mark_done(p->sp, &pg->mark);
 }
 
-/* A run that is not timed is taken to be like the last that was. */
-static inline void count_in_place(pager *p, const kernel *k, size_t host_bytes, bool timed) {
+static inline uint64_t link_ns(const pager *p, uint64_t bytes) {
+    return (uint64_t)((double)bytes / p->moves.link_bytes_per_ns);
+}
+
+static inline void count_in_place(pager *p, kernel *k, size_t host_bytes, bool timed) {
     if (k && !timed)
-        p->totals.unexplained_ns +=
-            (uint64_t)(k->unexplained_passes * (double)host_bytes / p->moves.link_bytes_per_ns);
+        p->totals.unexplained_ns += kernel_note_untimed(k, link_ns(p, host_bytes));
     p->totals.in_place_bytes += host_bytes;
     p->totals.in_place_link_bytes += kernel_link_bytes(k, host_bytes);
 }

@@ -52,10 +52,6 @@ void timing_end(pager *p, timing *t, drv_stream on) {
     p->timings.queued++;
 }
 
-static uint64_t link_ns(const pager *p, uint64_t bytes) {
-    return (uint64_t)((double)bytes / p->moves.link_bytes_per_ns);
-}
-
 /* A run in place shares the link with moves, and at worst waits for all that can be queued at once. */
 static void learn(pager *p, const timing *t, uint64_t took_ns) {
     size_t page_bytes = p->sp->page_bytes;
@@ -65,9 +61,7 @@ static void learn(pager *p, const timing *t, uint64_t took_ns) {
                     .all_link_ns = link_ns(p, t->bytes),
                     .host_link_ns = link_ns(p, t->host_bytes),
                     .shared_ns = link_ns(p, min_of(moved, MOVES_EACH_WAY * page_bytes + t->host_bytes))};
-    kernel *k = kernels_find(p->policy.kernels, t->kernel);
-    p->totals.unexplained_ns += run_unexplained_ns(k, &measured);
-    kernel_learn(k, &measured);
+    p->totals.unexplained_ns += kernel_learn(kernels_find(p->policy.kernels, t->kernel), &measured);
 }
 
 void timings_harvest(pager *p) {

@@ -35,18 +35,12 @@ bool kernel_wants_timing(const kernel *k, bool in_place) {
 
 static void learn_resident(kernel *k, uint64_t took_ns, uint64_t all_link_ns) {
     k->resident_ns = k->samples++ ? min_of(k->resident_ns, took_ns) : took_ns;
-    k->unexplained_passes = 0;
     if (k->verdict != KERNEL_UNKNOWN)
         return;
     if (k->resident_ns * PROMISING_RATIO < all_link_ns)
         k->verdict = KERNEL_PROMISING;
     else if (k->samples >= RESIDENT_SAMPLES)
         k->verdict = KERNEL_FETCHES;
-}
-
-uint64_t run_unexplained_ns(const kernel *k, const run *r) {
-    bool unknown = r->host_link_ns && !k->samples;
-    return unknown ? excess(r->took_ns, r->host_link_ns + r->shared_ns + TIMING_NOISE_NS) : 0;
 }
 
 /* A run that other traffic may have slowed proves nothing. It counts against a kernel that has only its
@@ -56,7 +50,6 @@ static void learn_in_place(kernel *k, const run *r) {
     uint64_t own_ns = excess(extra_ns, r->shared_ns);
     if (!r->shared_ns && k->samples)
         k->passes = (float)excess(r->took_ns, k->resident_ns) / (float)r->host_link_ns;
-    k->unexplained_passes = (float)run_unexplained_ns(k, r) / (float)r->host_link_ns;
     if (own_ns > 2 * r->host_link_ns) {
         /* With no run on the device before it, this one may have loaded the module. */
         k->strikes += own_ns > 8 * r->host_link_ns && k->samples ? STRIKES : 1;
@@ -70,9 +63,24 @@ static void learn_in_place(kernel *k, const run *r) {
         k->verdict = KERNEL_FETCHES;
 }
 
-void kernel_learn(kernel *k, const run *r) {
-    if (r->host_link_ns)
-        learn_in_place(k, r);
-    else
+static uint64_t unexplained_ns(const kernel *k, uint64_t host_link_ns) {
+    return k->samples ? 0 : (uint64_t)(k->unexplained_passes * (double)host_link_ns);
+}
+
+uint64_t kernel_learn(kernel *k, const run *r) {
+    if (!r->host_link_ns) {
         learn_resident(k, r->took_ns, r->all_link_ns);
+        return 0;
+    }
+    learn_in_place(k, r);
+    uint64_t link_ns = r->host_link_ns + k->unjudged_ns;
+    k->unjudged_ns = 0;
+    k->unexplained_passes =
+        (float)excess(r->took_ns, r->host_link_ns + r->shared_ns + TIMING_NOISE_NS) / (float)r->host_link_ns;
+    return unexplained_ns(k, link_ns);
+}
+
+uint64_t kernel_note_untimed(kernel *k, uint64_t host_link_ns) {
+    k->unjudged_ns += k->timing ? host_link_ns : 0;
+    return k->timing ? 0 : unexplained_ns(k, host_link_ns);
 }

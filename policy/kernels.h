@@ -23,8 +23,9 @@ typedef enum verdict {
 typedef struct kernel {
     uint64_t key;
     uint64_t resident_ns;
-    float passes; /* over the link, of its last run in place that had that to itself; 0 before one */
-    float unexplained_passes; /* the same, of what `run_unexplained_ns` gave for its last run in place */
+    uint64_t unjudged_ns; /* the link's time for runs in place that were not timed, while another was */
+    float passes;         /* over the link, of its last run in place that had that to itself; 0 before one */
+    float unexplained_passes; /* of its last timed run in place */
     uint8_t verdict, samples, strikes;
     uint16_t timing; /* runs being timed now */
 } kernel;
@@ -51,9 +52,10 @@ typedef struct run {
     uint64_t shared_ns;                 /* the most that other traffic can have added */
 } run;
 
-/* What a run in place took beyond the link's time. Without a run on the device to compare, that may be the
- * kernel's own work, or a cost of paging. With one, this is 0. */
-uint64_t run_unexplained_ns(const kernel *k, const run *r);
-void kernel_learn(kernel *k, const run *r);
+/* These two give *unexplained* time: what runs in place took beyond the link's time, if the kernel has no run
+ * on the device to compare. That may be its own work, or a cost of paging. A run that is not timed is taken
+ * to be like the one being timed, or else like the last. */
+uint64_t kernel_learn(kernel *k, const run *r);
+uint64_t kernel_note_untimed(kernel *k, uint64_t host_link_ns);
 
 #endif
