@@ -340,7 +340,9 @@ def test_a_kernel_that_was_slow_on_host_pages_keeps_its_time(
     monkeypatch.setenv("EBBTIDE_MOVES", moves)
     paged = record(tmp_path / "paged.trace", "1200MiB", 12, "solve", str(passes))
     plan = json.loads(output("plan", paged, "--json", "--budget=4GiB", "--budget=1200MiB"))
-    assert [row["predicted_ns"] for row in plan["budgets"]] == pytest.approx([plan["recorded_ns"]] * 2, rel=0.2)
+    assert [row["predicted_ns"] for row in plan["budgets"]] == pytest.approx(
+        [plan["recorded_ns"]] * 2, rel=0.2
+    )
 
 
 def test_the_offline_optimum_follows_from_the_shapes(resident: Path) -> None:
