@@ -108,8 +108,7 @@ static void tell_listener(const listener *heard, ebb_use *use, const ebb_use_des
             on_host.bytes += sp->host_pages ? counters_host_bytes(sp, named.from, named.to - named.from) : 0;
         }
     }
-    if (pager_link_is_measured(dev->pager))
-        on_host.link_ns = (uint64_t)((double)on_host.bytes / pager_link_bytes_per_ns(dev->pager));
+    on_host.link_ns = pager_measured_link_ns(dev->pager, on_host.bytes);
     device_unlock(dev);
     use->heard = true;
     ebb_use_desc told = *desc;

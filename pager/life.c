@@ -21,7 +21,7 @@
 /* Polling competes with launches for our lock and the driver's. The queues outlast a part of one copy. */
 static uint64_t poll_ns(const pager *p) {
     enum { POLLS_PER_COPY = 8 };
-    uint64_t copy_ns = (uint64_t)((double)p->sp->page_bytes / p->moves.link_bytes_per_ns);
+    uint64_t copy_ns = link_ns(p, p->sp->page_bytes);
     return min_of(max_of(copy_ns / POLLS_PER_COPY, POLL_NS), ALERT_POLL_NS);
 }
 

@@ -60,7 +60,8 @@ bool pager_moving(const pager *p);
 const pager_totals *pager_totals_of(const pager *p);
 /* A guess until a copy has been timed. */
 double pager_link_bytes_per_ns(const pager *p);
-bool pager_link_is_measured(const pager *p);
+/* The time to carry `bytes`, or 0 while that would be a guess. */
+uint64_t pager_measured_link_ns(const pager *p, uint64_t bytes);
 /* Whether a host frame is being pinned, or may come free from a move. */
 bool pager_expects_host_frame(const pager *p);
 

@@ -130,6 +130,7 @@ bool pager_allows(pager *p, hold *h, hold_range *ranges, size_t count) {
             host_bytes += counters_host_bytes(sp, named.from, named.to - named.from);
         b->counted_in = stamp;
     }
-    count_in_place(p, k, host_bytes, false);
+    if (host_bytes)
+        count_in_place(p, k, host_bytes, false);
     return true;
 }

@@ -29,8 +29,8 @@ double pager_link_bytes_per_ns(const pager *p) {
     return p->moves.link_bytes_per_ns;
 }
 
-bool pager_link_is_measured(const pager *p) {
-    return p->moves.link_is_measured;
+uint64_t pager_measured_link_ns(const pager *p, uint64_t bytes) {
+    return p->moves.link_is_measured ? link_ns(p, bytes) : 0;
 }
 
 bool pager_expects_host_frame(const pager *p) {

@@ -47,8 +47,8 @@ static void replan(pager *p) {
     uint64_t ended_ns = p->sp->drv->now_ns();
     p->planning.next_ns = ended_ns + max_of(PLAN_INTERVAL_NS, PLAN_REST_RATIO * excess(ended_ns, began_ns));
     /* Launching threads wait for the lock meanwhile, and the queues outlast two copies. */
-    double two_copies_ns = 2 * (double)p->sp->page_bytes / p->moves.link_bytes_per_ns;
-    p->planning.lazy_ns = ended_ns + min_of((uint64_t)two_copies_ns, LAZY_PLAN_INTERVAL_NS);
+    uint64_t two_copies_ns = link_ns(p, 2 * p->sp->page_bytes);
+    p->planning.lazy_ns = ended_ns + min_of(two_copies_ns, LAZY_PLAN_INTERVAL_NS);
 }
 
 /* Begins the first move of a list that can begin. The plan may be replaced while the lock is dropped, which

@@ -10,8 +10,7 @@
 #include "policy/tuning.h"
 
 enum { SYNC_NS = 200000, CLOSE_NS = 50000, CARD_BYTES_PER_NS = 2500, MAX_HOST_PASSES = 40 };
-enum { USUAL_LINK_BYTES_PER_NS = 55 }; /* for a run that never measured its own */
-enum { START_NS = 10000 };             /* what a recorded time includes for the launch and its two events */
+enum { START_NS = 10000 }; /* what a recorded time includes for the launch and its two events */
 
 /* A trace does not say how often a kernel reads its operands, so this goes by its time on the card: far less
  * than one pass is a sparse read, about one is a stream, and much more means that it reads them again. */
@@ -34,8 +33,9 @@ typedef struct kernel_cost {
 static kernel_cost cost_of(const action_detail *use, uint64_t bytes, unsigned flags) {
     double card_ns = (double)use->device_ns, most_passes = MAX_HOST_PASSES;
     if (use->host_bytes && !(flags & EBB_USE_ONCE)) {
-        double link_ns =
-            use->link_ns ? (double)use->link_ns : (double)use->host_bytes / USUAL_LINK_BYTES_PER_NS;
+        double link_ns = (double)use->link_ns;
+        if (!use->link_ns) /* the run never measured its link */
+            link_ns = (double)use->host_bytes / (sim_defaults().in_bytes_per_s / SECOND);
         double passes = (double)excess(use->device_ns, START_NS) / link_ns;
         if (passes <= STREAMING_PASSES)
             card_ns = fmin(card_ns, START_NS + passes * (double)bytes / CARD_BYTES_PER_NS);
