@@ -29,6 +29,10 @@ typedef uintptr_t word;
     {w0, w1, w2, w3, w4, w5, w6, w7, w8, w9, w10, w11, w12, w13, w14, w15}, {f0, f1, f2, f3, f4, f5, f6, f7}
 /* clang-format on */
 
+/* A handler's result for a use that Ebbtide has no room for. The program sees that as out of memory, but to
+ * give the driver frames and try again would only make it worse. */
+enum { WATCH_REFUSED = -1 };
+
 typedef int driver_function(CALL_PARAMETERS);
 typedef struct call call;
 typedef int handler(const call *c);

@@ -6,7 +6,8 @@ _Atomic uint64_t watch_context_requests;
 bool watch_forked_after_start;
 
 int watch_handle(const call *c) {
-    return watch_forked_after_start ? call_real(c) : c->rule->handle(c);
+    int result = watch_forked_after_start ? call_real(c) : c->rule->handle(c);
+    return result == WATCH_REFUSED ? ABI_OUT_OF_MEMORY : result;
 }
 
 static void enter_child(void) {

@@ -49,7 +49,7 @@ static int call_in_use(const call *c, const ebb_use_desc *desc) {
     ebb_status status = ebb_use_begin(desc, &use);
     if (status != EBB_OK) {
         int result = real_failure(c->rule->name, desc->stream);
-        return result == ABI_UNKNOWN_ERROR && status == EBB_ERROR_OUT_OF_MEMORY ? ABI_OUT_OF_MEMORY : result;
+        return result == ABI_UNKNOWN_ERROR && status == EBB_ERROR_OUT_OF_MEMORY ? WATCH_REFUSED : result;
     }
     int result = call_real(c);
     ebb_use_end(use);

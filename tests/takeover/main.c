@@ -253,6 +253,25 @@ START_TEST(a_block_may_be_freed_on_its_stream_after_that_was_destroyed) {
     ck_assert_uint_eq(stats_of(0).device_frame_bytes.current, PAGE);
 }
 
+START_TEST(a_launch_that_ebbtide_refuses_costs_the_job_no_frames) {
+    start(0, "16MiB", "on");
+    OK(ebb_configure("host_budget", "24MiB"));
+    OK(ebb_configure("disk_budget", "128MiB"));
+    OK(ebb_configure("disk_dir", TEST_DISK_DIR));
+    catch_stderr();
+    sweep kernel = {.bytes = PAGE, .writes = true};
+    while (++kernel.tag < 32) {
+        kernel.block = ordered(PAGE, NULL);
+        launch_known(kernel, NULL);
+        CUDA(cuCtxSynchronize());
+    }
+    GIVES(cuLaunchKernel(&kernel, 1, 1, 1, 1, 1, 1, 0, NULL, (void *[]){&kernel.block}, NULL),
+          ABI_OUT_OF_MEMORY);
+    SAID("was not run");
+    ck_assert_ptr_null(strstr(strstr(caught_stderr(), "was not run") + 1, "was not run"));
+    ck_assert_uint_eq(stats_of(0).device_frame_bytes.current, 16 * MIB);
+}
+
 START_TEST(wrong_calls_get_the_errors_of_the_driver) {
     start(0, "8MiB", "on");
     catch_stderr();
@@ -727,6 +746,7 @@ int main(void) {
     tcase_add_loop_test(tests, an_ordered_free_gives_the_memory_only_to_work_behind_it, 0, 4);
     tcase_add_loop_test(tests, plain_memory_is_zero_although_its_frames_have_served_others, 0, 2);
     tcase_add_loop_test(tests, a_block_may_be_freed_on_its_stream_after_that_was_destroyed, 0, 2);
+    tcase_add_test(tests, a_launch_that_ebbtide_refuses_costs_the_job_no_frames);
     tcase_add_test(tests, wrong_calls_get_the_errors_of_the_driver);
     tcase_add_test(tests, queries_describe_the_allocation_and_not_its_pages);
     tcase_add_test(tests, rows_are_aligned_and_freed_memory_counts_as_free);

@@ -36,7 +36,7 @@ def training() -> dict[str, Any]:
 
 
 def open_kernel() -> dict[str, Any]:
-    tensors = [mebibytes(32, value) for value in range(1, 25)]
+    tensors = [mebibytes(32, float(value)) for value in range(1, 25)]
     table = torch.tensor([tensors[0].data_ptr()], device="cuda")
     found = torch.zeros(1024, device="cuda", dtype=torch.bfloat16)
     with pytest.raises(RuntimeError, match="out of memory"):
