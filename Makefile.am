@@ -46,7 +46,7 @@ libcore_la_SOURCES = \
 	policy/packing.h policy/plan.c policy/plan.h policy/policy.c policy/policy.h policy/ranking.c policy/table.h policy/tuning.h \
 	pager/ahead.c pager/compaction.c pager/compaction.h pager/demotion.c pager/demotion.h pager/disk.h \
 	pager/disk_buffers.c pager/disk_growth.c pager/disk_size.c pager/disk_wear.c pager/tier_disk.c \
-	pager/freed.c pager/hold.c pager/hold.h pager/internal.h \
+	pager/fills.c pager/fills.h pager/freed.c pager/hold.c pager/hold.h pager/internal.h \
 	pager/life.c pager/link.c pager/link.h pager/mapping.c pager/modes.c pager/moves.c pager/moves.h \
 	pager/notes.c pager/open_kernels.c pager/open_kernels.h pager/packing.c pager/packing.h pager/pager.h \
 	pager/patience.c pager/ranges.c pager/ranges.h pager/requests.c pager/settled.c pager/spill.c pager/spill.h \
@@ -143,7 +143,7 @@ TESTS += $(test_programs)
 machine_sources = tests/machine.c tests/machine.h tests/sim_controls.c tests/sim_controls.h tests/support.h
 
 tests_unit_SOURCES = $(machine_sources) $(reader_sources) tests/spy.c tests/spy.h tests/suites.h tests/unit.c \
-	tests/test_allocation.c tests/test_contexts.c tests/test_link.c \
+	tests/test_allocation.c tests/test_contexts.c tests/test_fills.c tests/test_link.c \
 	tests/stderr.h tests/test_machines.c tests/test_neighbours.c tests/test_offer.c tests/test_summary.c \
 	tests/policy/jobs.c tests/policy/jobs.h \
 	tests/test_forecast.c tests/test_host_arena.c tests/test_host_limits.c tests/test_misuse.c \

@@ -424,9 +424,11 @@ static inline bool page_is_evicted(const page *pg) {
     return !pg->copies[TIER_DEVICE] && page_primary(pg);
 }
 
-/* Its nearest copy, packed or not, is on the host or its disk. */
+/* Its nearest copy, packed or not, is on the host or its disk, and it is not mapped to a frame that is being
+ * filled from there. */
 static inline bool page_is_on_host(const page *pg) {
-    return page_is_evicted(pg) && !pg->copies[TIER_PACKED_DEVICE];
+    return page_is_evicted(pg) && !pg->copies[TIER_PACKED_DEVICE] &&
+           !(pg->mapped && pg->mapped->tier == TIER_DEVICE);
 }
 
 static inline bool page_is_on_disk(const page *pg) {

@@ -5,6 +5,7 @@
 #include "base/array.h"
 #include "base/error.h"
 #include "pager/disk.h"
+#include "pager/fills.h"
 #include "pager/ranges.h"
 #include "pager/timings.h"
 #include "pager/unpack.h"
@@ -124,11 +125,14 @@ static bool awaits_fetch(pager *p, page *pg, bool cannot_wait, patience *pt) {
     return false;
 }
 
-/* Waits until a claimed page is at rest, and on the device if that was asked for and can be had. */
-static ebb_status hold_await_page(pager *p, page *pg, bool cannot_wait, patience *pt) {
+/* Waits until a claimed page is at rest or being filled, and on the device if that was asked for and can be
+ * had. */
+static ebb_status hold_await_page(pager *p, const hold *h, page *pg, patience *pt) {
     patience_renew(pt);
     pt->failures = p->sp->failures; /* the earlier pages are served, however often the driver failed them */
-    while (pg->busy || awaits_fetch(p, pg, cannot_wait, pt)) {
+    while (pg->busy || awaits_fetch(p, pg, h->cannot_wait, pt)) {
+        if (pg->busy && fills_follow(p, h, pg))
+            break;
         if (!pg->busy && !pt->began) {
             pager_nudge(p, URGENCY_WAITING);
         }
@@ -212,7 +216,7 @@ ebb_status hold_acquire(pager *p, hold *h, const hold_range *ranges, size_t coun
     }
     for (; h->acquired < h->count; h->acquired++) {
         page *pg = h->pages[h->acquired];
-        ebb_status status = hold_await_page(p, pg, h->cannot_wait, &pt);
+        ebb_status status = hold_await_page(p, h, pg, &pt);
         if (!status && UNLIKELY(page_is_unmapped(pg)))
             status = pager_map(p, pg);
         if (status)
@@ -251,6 +255,8 @@ void hold_release(pager *p, hold *h, bool entered) {
         if (h->stream && i < h->acquired)
             tracker_add(sp, &pg->work, h->stream, time);
     }
+    if (h->stream && !h->acquired) /* a fill could still be queued behind it */
+        stream_track(sp, h->stream, time);
     if (h->holds_all && h->stream)
         tracker_add(sp, &p->sp->open_work, h->stream, time);
     if (h->may_block && h->stream)

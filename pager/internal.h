@@ -17,7 +17,6 @@ typedef enum move_phase {
     MOVE_READ,
     MOVE_COPY,
     MOVE_WRITE,
-    MOVE_SUM,
     MOVE_COMPARE,
     MOVE_MAP
 } move_phase;
@@ -31,7 +30,7 @@ typedef struct disk_buffer {
 
 typedef struct move {
     move_phase phase;
-    bool queued;                /* the phase's work is on a stream, ahead of `ended` */
+    bool queued;                /* the phase's work is on a stream */
     bool transferring;          /* or it is with the thread of `buffer` */
     bool working;               /* a worker has it */
     bool fetch, has_clean_copy; /* any move that does not end on the device counts as an eviction */
@@ -41,12 +40,20 @@ typedef struct move {
     stream *owner; /* of the page */
     uint64_t queued_ns;
     size_t from_byte, to_byte;
-    uint64_t ticket;      /* the order in which phases were queued */
+    uint64_t ticket;      /* the order in which moves began and phases were queued */
     drv_stream copied_on; /* from the first try to queue the copy */
-    drv_event began, ended;
+    drv_event began, ended, summed;
+    bool sums; /* the phase's work ends with a checksum, ahead of `summed` */
     drv_digest *digest;
     disk_buffer *buffer;
+    const stream *follower; /* see fills.h */
+    tracker follower_work;  /* what that had queued before */
 } move;
+
+/* The event that follows all the queued work of a move. */
+static inline drv_event move_event(const move *m) {
+    return m->sums ? m->summed : m->ended;
+}
 
 typedef struct timing {
     enum { TIMING_FREE, TIMING_OPEN, TIMING_QUEUED } phase;
@@ -56,7 +63,7 @@ typedef struct timing {
     uint64_t moved_before; /* by the pager, in both directions */
 } timing;
 
-enum { MOVES_EACH_WAY = 6, MOVES = 2 * MOVES_EACH_WAY, TIMINGS = 64, WORKERS = 3, DISK_BUFFERS = 4 };
+enum { MOVES_EACH_WAY = 6, MOVES = 2 * MOVES_EACH_WAY, TIMINGS = 64, WORKERS = 4, DISK_BUFFERS = 4 };
 
 /* For how long a caller looks for a frame that nothing promises: other threads may have one in hand. */
 #define HOPELESS_NS (200 * MILLISECOND)
@@ -124,7 +131,7 @@ struct pager {
         size_t demoting, transferring; /* the first are among the evictions, and free no device frame */
         uint64_t tickets, evicted_ns;
         link_queue inbound, outbound;
-        drv_stream sums;
+        drv_stream sums[2]; /* of evictions, and of fetches, where they wait for the copies */
         bool can_sum;
         double link_bytes_per_ns;
         bool link_is_measured;
@@ -294,6 +301,7 @@ static inline bool in_lockstep(const pager *p) {
 
 /* life.c */
 ebb_status life_start_workers(pager *p);
+bool life_is_worker(void); /* the calling thread */
 /* starting.c: false if it must be tried again. Drops the lock. */
 bool starting_finish(pager *p);
 

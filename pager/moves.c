@@ -16,14 +16,16 @@ enum { FRAMES_TRIED = 3 };
 
 ebb_status moves_init(pager *p) {
     const driver *drv = p->sp->drv;
-    drv_status status = drv->stream_create(&p->moves.sums);
+    drv_status status = drv->stream_create(&p->moves.sums[0]);
+    if (!status)
+        status = drv->stream_create(&p->moves.sums[1]);
     if (!status && p->packs && !(status = drv->stream_create(&p->packing.stream)))
         status = compaction_init(p);
     if (!status && !(status = link_queue_init(&p->moves.inbound, drv)))
         status = link_queue_init(&p->moves.outbound, drv);
     for (move *m = p->moves.each; m < p->moves.each + MOVES && !status; m++)
-        if (!(status = drv->event_create(true, &m->began)))
-            status = drv->event_create(true, &m->ended);
+        if (!(status = drv->event_create(true, &m->began)) && !(status = drv->event_create(true, &m->ended)))
+            status = drv->event_create(false, &m->summed);
     ebb_status result = driver_result(drv, status);
     if (result)
         moves_destroy(p);
@@ -44,17 +46,20 @@ void moves_destroy(pager *p) {
             drv->event_destroy(m->began);
         if (m->ended)
             drv->event_destroy(m->ended);
+        if (m->summed)
+            drv->event_destroy(m->summed);
         if (m->digest)
             drv->digest_destroy(m->digest);
         *m = (move){0};
     }
     link_queue_destroy(&p->moves.inbound, drv);
     link_queue_destroy(&p->moves.outbound, drv);
-    if (p->moves.sums)
-        drv->stream_destroy(p->moves.sums);
-    if (p->packing.stream)
-        drv->stream_destroy(p->packing.stream);
-    p->moves.sums = p->packing.stream = NULL;
+    drv_stream *streams[] = {&p->moves.sums[0], &p->moves.sums[1], &p->packing.stream};
+    for (size_t i = 0; i < sizeof streams / sizeof *streams; i++) {
+        if (*streams[i])
+            drv->stream_destroy(*streams[i]);
+        *streams[i] = NULL;
+    }
     compaction_destroy(p);
 }
 
@@ -99,6 +104,8 @@ static move *open_move(pager *p, page *pg, frame *to) {
     m->phase = MOVE_UNMAP;
     m->queued = m->has_clean_copy = false;
     m->copied_on = NULL;
+    m->follower = NULL;
+    m->ticket = ++p->moves.tickets;
     m->page = pg;
     m->from = page_primary(pg);
     m->to = to;
@@ -183,13 +190,21 @@ static bool unmap_step(pager *p, move *m) {
 
 static drv_status begin_sum(pager *p, move *m) {
     space *sp = p->sp;
+    drv_stream stream = p->moves.sums[m->fetch];
     drv_address address = (m->fetch ? m->to : m->from)->address + m->from_byte;
     space_unlock(sp);
-    bool summed = !sp->drv->digest_enqueue(m->digest, address, m->to_byte - m->from_byte, p->moves.sums);
-    drv_status status = sp->drv->event_record(m->ended, p->moves.sums);
+    drv_status status = m->fetch ? sp->drv->stream_wait_event(stream, m->ended) : DRV_OK;
+    bool summed = status || !sp->drv->digest_enqueue(m->digest, address, m->to_byte - m->from_byte, stream);
+    if (!status)
+        status = sp->drv->event_record(m->summed, stream);
     space_lock(sp);
     m->has_clean_copy &= summed;
     return status;
+}
+
+static bool needs_sum(const move *m) {
+    return m->phase == MOVE_COMPARE || (m->fetch && m->has_clean_copy &&
+                                        !(tier_is_packed(m->from->tier) && packed_copy_of(m->from)->summed));
 }
 
 static bool queue_step(pager *p, move *m) {
@@ -199,7 +214,9 @@ static bool queue_step(pager *p, move *m) {
         tier_disk_begin_transfer(p, m);
         return true;
     }
-    drv_status status = m->phase == MOVE_COPY ? far_end(m)->begin_copy(p, m) : begin_sum(p, m);
+    drv_status status = m->phase == MOVE_COPY ? far_end(m)->begin_copy(p, m) : DRV_OK;
+    if (!status && (m->sums = needs_sum(m)))
+        status = begin_sum(p, m);
     if (status)
         space_note_failure(sp);
     m->queued = !status;
@@ -208,31 +225,28 @@ static bool queue_step(pager *p, move *m) {
     return m->queued;
 }
 
-static bool needs_sum(const move *m) {
-    return m->fetch && m->has_clean_copy &&
-           !(tier_is_packed(m->from->tier) && packed_copy_of(m->from)->summed);
+static void after_copy(pager *p, move *m, const uint64_t sum[2]) {
+    m->phase = m->to->tier == TIER_DISK ? MOVE_WRITE : MOVE_MAP;
+    if (m->sums)
+        notes_of(p, m->page)->clean_sum =
+            (clean_sum){{sum[0], sum[1]}, (uint32_t)m->from_byte, (uint32_t)m->to_byte};
+    if (m->sums && tier_is_packed(m->from->tier))
+        packed_copy_of(m->from)->summed = m->has_clean_copy;
+    if (m->from->tier == TIER_DISK)
+        release_buffer(m);
+    if (m->from->tier == TIER_DEVICE)
+        packing_note_copied(&p->policy);
+    if (!far_end(m)->end_copy(p, m))
+        give_up(p, m);
 }
 
 static void after_queued_step(pager *p, move *m) {
-    uint64_t sum[2];
+    uint64_t sum[2] = {0};
     m->queued = false;
+    if (m->sums)
+        p->sp->drv->digest_read(m->digest, sum);
     if (m->phase == MOVE_COPY) {
-        m->phase = m->to->tier == TIER_DISK ? MOVE_WRITE : needs_sum(m) ? MOVE_SUM : MOVE_MAP;
-        if (m->from->tier == TIER_DISK)
-            release_buffer(m);
-        if (m->from->tier == TIER_DEVICE)
-            packing_note_copied(&p->policy);
-        if (!far_end(m)->end_copy(p, m))
-            give_up(p, m);
-        return;
-    }
-    p->sp->drv->digest_read(m->digest, sum);
-    if (m->phase == MOVE_SUM) {
-        notes_of(p, m->page)->clean_sum =
-            (clean_sum){{sum[0], sum[1]}, (uint32_t)m->from_byte, (uint32_t)m->to_byte};
-        if (tier_is_packed(m->from->tier))
-            packed_copy_of(m->from)->summed = m->has_clean_copy;
-        m->phase = MOVE_MAP;
+        after_copy(p, m, sum);
         return;
     }
     bool clean = m->has_clean_copy && !memcmp(sum, notes_of(p, m->page)->clean_sum.sum, sizeof sum);
@@ -319,7 +333,7 @@ static bool advance(pager *p, move *m) {
         after_transfer(p, m);
     if (m->phase == MOVE_UNMAP)
         going = unmap_step(p, m);
-    if (going && m->phase != MOVE_FREE)
+    if (going && m->phase != MOVE_FREE && !tier_host_defers(p, m))
         going = m->phase == MOVE_MAP ? map_step(p, m) : queue_step(p, m);
     m->working = false;
     return going;
@@ -341,9 +355,9 @@ static bool behind_another(pager *p, const move *m) {
 bool moves_advance(pager *p) {
     for (move *m = p->moves.each; m < p->moves.each + MOVES; m++) {
         if (m->phase == MOVE_FREE || m->working || (m->queued && behind_another(p, m)) ||
-            (m->transferring && !tier_disk_transfer_is_done(p, m)))
+            tier_host_defers(p, m) || (m->transferring && !tier_disk_transfer_is_done(p, m)))
             continue;
-        drv_status status = m->queued ? p->sp->drv->event_query(m->ended) : DRV_OK;
+        drv_status status = m->queued ? p->sp->drv->event_query(move_event(m)) : DRV_OK;
         if (status && status != DRV_NOT_READY)
             space_note_failure(p->sp);
         if (!status && advance(p, m))
@@ -362,7 +376,7 @@ move *moves_find_stuck(pager *p) {
 
 bool move_abandon(pager *p, move *m) {
     page *pg = m->page;
-    if (tier_is_packed(m->from->tier))
+    if (tier_is_packed(m->from->tier) || m->follower)
         return false;
     m->working = true;
     bool mapped = !page_map(p->sp, pg, m->from);

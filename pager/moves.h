@@ -1,15 +1,15 @@
 /* Moving one page between frames. The caller holds the lock and has entered the driver.
  *
- *   fetch:  UNMAP -> COPY -> [SUM, to keep the host frame as a clean copy] -> MAP
+ *   fetch:  UNMAP -> COPY, with a checksum if the old frame is kept as a clean copy -> MAP
  *   evict:  UNMAP -> [COMPARE with the clean copy's sum; if equal, on to MAP] -> COPY -> MAP
  *   spill:  UNMAP -> COPY -> MAP, from a packed copy to a host frame
  *   demote: UNMAP -> COPY -> WRITE -> MAP, to the disk. A move from there has a READ before its COPY.
  *
- * To or from a packed copy, COPY is a kernel. Such a copy cannot change, so it needs only one SUM.
+ * To or from a packed copy, COPY is a kernel. Such a copy cannot change, so it is summed only once.
  *
  * The page is busy throughout, and unmapped from before its contents are read until they are in place (or
- * later: see mapping.c). Its old frame is its own until MAP succeeds. A step that fails is tried again, or
- * the move ends with the page on its old frame, so contents are never lost. */
+ * later: see mapping.c, or sooner: see fills.h). Its old frame is its own until MAP succeeds. A step that
+ * fails is tried again, or the move ends with the page on its old frame, so contents are never lost. */
 #ifndef EBB_PAGER_MOVES_H
 #define EBB_PAGER_MOVES_H
 
@@ -43,8 +43,8 @@ bool move_begin_demote(pager *p, page *pg);
 /* A move whose queued step does not run, or NULL. The driver has few queues, and may put our stream behind
  * one that waits for the host. */
 move *moves_find_stuck(pager *p);
-/* Gives its page the old frame back, unless that is packed. No move begins until the step has ended. Drops
- * the lock. */
+/* Gives its page the old frame back, unless that is packed or a stream follows the move. No move begins until
+ * the step has ended. Drops the lock. */
 bool move_abandon(pager *p, move *m);
 
 #endif

@@ -32,7 +32,7 @@ static const char *verify_moves(const pager *p) {
     size_t open = 0, open_uses = 0;
     for (const move *m = p->moves.each; m < p->moves.each + MOVES; m++) {
         open += m->phase != MOVE_FREE && m->page;
-        NEED(m->phase == MOVE_FREE || !m->page || (m->page->busy && !m->page->holds));
+        NEED(m->phase == MOVE_FREE || !m->page || (m->page->busy && (m->follower || !m->page->holds)));
     }
     LIST_EACH(hold, h, &p->holds.open, open)
         open_uses += h->holds_all;

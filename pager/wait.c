@@ -1,6 +1,7 @@
 /* A caller's wait for the pager. Where time is virtual, the pager runs inside it, in lockstep. */
 #include "base/error.h"
 #include "base/threads.h"
+#include "pager/fills.h"
 #include "pager/moves.h"
 #include "pager/step.h"
 
@@ -64,7 +65,8 @@ ebb_status pager_wait(pager *p, patience *pt) {
     p->planning.lazy_ns = 0;
     if (mode_moves(p->sp) && !sp->captures) /* the latest launches may have none yet */
         tracker_fence(sp, tracker_of_all(sp));
-    bool starved = mode_moves(p->sp) && !sp->captures && tracker_done(sp, &(tracker){sp->clock, UINT64_MAX});
+    bool starved = mode_moves(p->sp) && !sp->captures &&
+                   (tracker_done(sp, &(tracker){sp->clock, UINT64_MAX}) || fills_starve_a_stream(p));
     bool behind_open = mode_moves(p->sp) && !tracker_done(sp, &sp->open_work);
     uint64_t began_ns = sp->drv->now_ns();
     p->workers.waiters++;

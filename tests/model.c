@@ -72,8 +72,8 @@ enum { SETUPS = sizeof setups / sizeof *setups };
 
 /* Over all seeds, each of which has a process of its own. */
 typedef struct totals {
-    uint64_t operations, fetches, copied_evictions, unchanged_pages, refusals, settlings, mapped_ahead,
-        abandoned, packs, unpacks, stored, compacting, bytes_to_disk, bytes_from_disk;
+    uint64_t operations, fetches, copies_to_host, unchanged_pages, refusals, settlings, mapped_ahead,
+        abandoned, followed, packs, unpacks, stored, compacting, bytes_to_disk, bytes_from_disk;
 } totals;
 
 world model;
@@ -383,11 +383,14 @@ static void add_to(totals *sum, uint64_t done) {
     sim_counts counts = sim_count();
     sum->operations += done;
     sum->fetches += counts.copies_to_device;
-    sum->copied_evictions += counts.copies_to_host;
+    sum->copies_to_host += counts.copies_to_host;
     sum->unchanged_pages += stats.unchanged_bytes / model.page_bytes;
     sum->settlings += model.times_settled;
     sum->mapped_ahead += model.mapped_ahead;
     sum->abandoned += model.abandoned;
+    device_lock(lib.devices[0]);
+    sum->followed += pager_totals_of(lib.devices[0]->pager)->followed_fills;
+    device_unlock(lib.devices[0]);
     sum->packs += counts.packs;
     sum->unpacks += counts.unpacks;
     sum->stored += model.times_stored;
@@ -437,11 +440,11 @@ START_TEST(full_size_machine) {
 /* An eviction without a copy is counted in bytes, and covers a page at most. */
 static void print_totals(const char *machine, const totals *sum) {
     printf("%s: %" PRIu64 " operations, %" PRIu64 " fetches, %" PRIu64
-           " evictions with a copy and at least %" PRIu64 " without, %" PRIu64
+           " copies to the host and at least %" PRIu64 " evictions without, %" PRIu64
            " refusals for lack of memory, %" PRIu64 " settlings, %" PRIu64 " pages mapped ahead, %" PRIu64
-           " moves abandoned\n",
-           machine, sum->operations, sum->fetches, sum->copied_evictions, sum->unchanged_pages, sum->refusals,
-           sum->settlings, sum->mapped_ahead, sum->abandoned);
+           " moves abandoned, %" PRIu64 " fills followed\n",
+           machine, sum->operations, sum->fetches, sum->copies_to_host, sum->unchanged_pages, sum->refusals,
+           sum->settlings, sum->mapped_ahead, sum->abandoned, sum->followed);
     printf("  %" PRIu64 " packs and %" PRIu64 " unpacks; the device's store was seen in use %" PRIu64
            " times, and a compaction %" PRIu64 " times\n",
            sum->packs, sum->unpacks, sum->stored, sum->compacting);

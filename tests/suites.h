@@ -20,6 +20,7 @@ void add_ahead_tests(Suite *suite);
 void add_context_tests(Suite *suite);
 void add_copy_tests(Suite *suite);
 void add_disk_tests(Suite *suite);
+void add_fill_tests(Suite *suite);
 void add_forecast_tests(Suite *suite);
 void add_freed_tests(Suite *suite);
 void add_open_tests(Suite *suite);

@@ -17,6 +17,7 @@ int main(void) {
     add_ahead_tests(suite);
     add_context_tests(suite);
     add_copy_tests(suite);
+    add_fill_tests(suite);
     add_disk_tests(suite);
     add_forecast_tests(suite);
     add_freed_tests(suite);
