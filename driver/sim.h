@@ -76,6 +76,10 @@ typedef struct sim_range {
  * `host_passes` times. A launch blocks while 1024 others are queued on its stream. */
 drv_status sim_launch(drv_stream stream, const sim_range *ranges, size_t count, uint64_t duration_ns,
                       double host_passes, void (*run)(void *context), void *context);
+/* The same, with `passes[i]` for each range. */
+drv_status sim_launch_rereading(drv_stream stream, const sim_range *ranges, const double *passes,
+                                size_t count, uint64_t duration_ns, void (*run)(void *context),
+                                void *context);
 /* For a running kernel: where the bytes at `pointer` really are. Cuts `bytes` down to those that follow on
  * there. Only a miniature machine changes either. */
 void *sim_translate(const void *pointer, size_t *bytes);

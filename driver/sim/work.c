@@ -210,8 +210,9 @@ static void execute_kernel(sim_work *work) {
         work->run(work->context);
 }
 
-drv_status sim_launch(drv_stream stream, const sim_range *ranges, size_t count, uint64_t duration_ns,
-                      double host_passes, void (*run)(void *context), void *context) {
+/* Each range has its own passes, or with a `stride` of 0 they all have the first's. */
+static drv_status launch(drv_stream stream, const sim_range *ranges, size_t count, uint64_t duration_ns,
+                         const double *passes, size_t stride, void (*run)(void *context), void *context) {
     SIM_LOCKED;
     sim_name_call("launch");
     sim_stream *found = sim_stream_find(stream);
@@ -221,14 +222,27 @@ drv_status sim_launch(drv_stream stream, const sim_range *ranges, size_t count, 
         return DRV_OK;
     sim_work *work = SIM_NEW(sim_work, .execute = execute_kernel, .run = run, .context = context,
                              .duration_ns = duration_ns);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
+        double host_bytes = 0;
         if (!touch(work, found, (sim_span){(uintptr_t)ranges[i].pointer, ranges[i].bytes}, false,
-                   &work->in_bytes))
+                   &host_bytes))
             return refuse(work);
-    work->in_bytes *= host_passes;
+        work->in_bytes += host_bytes * passes[i * stride];
+    }
     sim.counts.in_place_bytes += (uint64_t)work->in_bytes;
     sim_submit(found, work);
     return DRV_OK;
+}
+
+drv_status sim_launch(drv_stream stream, const sim_range *ranges, size_t count, uint64_t duration_ns,
+                      double host_passes, void (*run)(void *context), void *context) {
+    return launch(stream, ranges, count, duration_ns, &host_passes, 0, run, context);
+}
+
+drv_status sim_launch_rereading(drv_stream stream, const sim_range *ranges, const double *passes,
+                                size_t count, uint64_t duration_ns, void (*run)(void *context),
+                                void *context) {
+    return launch(stream, ranges, count, duration_ns, passes, 1, run, context);
 }
 
 void sim_work_install(driver *table) {
