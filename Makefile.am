@@ -42,6 +42,7 @@ libcore_la_SOURCES = \
 	state/counters.c state/counters.h \
 	policy/calm.c policy/clean.c policy/clean.h policy/disk.c policy/disk.h \
 	policy/forecast.c policy/forecast.h policy/kernels.c \
+	policy/operands.c policy/operands.h \
 	policy/kernels.h policy/layouts.h policy/laziness.c policy/memory.h policy/outlook.c policy/packing.c \
 	policy/packing.h policy/plan.c policy/plan.h policy/policy.c policy/policy.h policy/ranking.c policy/table.h policy/tuning.h \
 	pager/ahead.c pager/compaction.c pager/compaction.h pager/demotion.c pager/demotion.h pager/disk.h \
@@ -49,6 +50,7 @@ libcore_la_SOURCES = \
 	pager/freed.c pager/hold.c pager/hold.h pager/internal.h \
 	pager/life.c pager/link.c pager/link.h pager/mapping.c pager/modes.c pager/moves.c pager/moves.h \
 	pager/notes.c pager/open_kernels.c pager/open_kernels.h pager/packing.c pager/packing.h pager/pager.h \
+	pager/oversized.c pager/oversized.h pager/oversized_ops.c pager/oversized_ops.h \
 	pager/patience.c pager/ranges.c pager/ranges.h pager/requests.c pager/settled.c pager/spill.c pager/spill.h \
 	pager/starting.c pager/status.c pager/step.c pager/step.h pager/survey.c pager/tier_device.c \
 	pager/tier_host.c pager/tier_packed.c pager/tiers.h pager/timings.c pager/timings.h pager/types.h \
@@ -145,6 +147,7 @@ machine_sources = tests/machine.c tests/machine.h tests/sim_controls.c tests/sim
 tests_unit_SOURCES = $(machine_sources) $(reader_sources) tests/spy.c tests/spy.h tests/suites.h tests/unit.c \
 	tests/test_allocation.c tests/test_contexts.c tests/test_link.c \
 	tests/stderr.h tests/test_machines.c tests/test_neighbours.c tests/test_offer.c tests/test_summary.c \
+	tests/test_oversized.c \
 	tests/policy/jobs.c tests/policy/jobs.h \
 	tests/test_forecast.c tests/test_host_arena.c tests/test_host_limits.c tests/test_misuse.c \
 	tests/test_ahead.c tests/test_open.c tests/test_streams.c \

@@ -83,7 +83,8 @@ cost meter_cost(device *dev) {
                          .slow_ns = lib.slow_ns,
                          .stall_ns = totals->stall_ns,
                          .starved_ns = totals->starved_ns,
-                         .in_place_bytes = totals->in_place_link_bytes};
+                         .in_place_bytes = totals->in_place_link_bytes,
+                         .oversized_ns = totals->oversized_ns};
     if (dev->space.mode == MODE_FITS)
         dev->cost.since = now;
     cost found = dev->cost;

@@ -49,6 +49,8 @@ typedef struct thread_state {
     size_t scope_uses, scope_ranges;    /* in the outermost op: its uses, and the parts added to them */
     ebb_phase phase;
     unsigned outermost_flags;
+    unsigned described_depth; /* of the outermost op that can describe itself; 0 for none */
+    op_describer describer;
     block_part *parts; /* that the outermost op and those inside it name */
     size_t part_count, part_capacity;
     bool exact;    /* all of these ops are EBB_OP_EXACT */

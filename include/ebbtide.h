@@ -324,6 +324,12 @@ typedef struct ebb_op_desc {
     unsigned flags;
     const ebb_range *operands;
     size_t operand_count;
+    /* Optional: writes a string of at most `bytes`, such as the op's name and its operands' shapes, for the
+     * summary. It is called on this thread before ebb_op_end, and only for a launch whose operands exceed the
+     * budget. It runs under a lock, so it must not wait or call Ebbtide. The outermost op that has one
+     * counts. */
+    void (*describe)(char *text, size_t bytes, void *context);
+    void *context;
 } ebb_op_desc;
 
 /* Opens an op on this thread. Until ebb_op_end, each of the thread's uses also covers the op's operands

@@ -7,7 +7,8 @@ void cost_advance(cost *c, const cost_counters *now, double link_bytes_per_ns) {
     /* A stall costs nothing while the device still has work: the host was only ahead of it. */
     uint64_t waiting_ns = GROWTH(starved_ns) + excess(GROWTH(slow_ns), GROWTH(stall_ns));
     uint64_t queued_ns = c->queued_ns + (uint64_t)((double)GROWTH(in_place_bytes) / link_bytes_per_ns);
-    uint64_t in_place_ns = min_of(queued_ns, wall_ns);
+    uint64_t timed_ns = c->timed_ns + GROWTH(oversized_ns);
+    uint64_t in_place_ns = min_of(timed_ns + queued_ns, wall_ns);
     /* Likewise, watching costs only as far as the host has no time to spare. */
     uint64_t busy_ns = own_ns + brief_ns;
     double watching_ns =
@@ -21,6 +22,7 @@ void cost_advance(cost *c, const cost_counters *now, double link_bytes_per_ns) {
     c->lost.in_place_ns += (uint64_t)(scale * (double)in_place_ns);
     c->lost.watching_ns += (uint64_t)(scale * watching_ns);
     /* A sparse read names more bytes than it touches, so the queue must not grow without end. */
-    c->queued_ns = min_of(queued_ns - in_place_ns, wall_ns / 4);
+    c->queued_ns = min_of(excess(queued_ns, excess(wall_ns, timed_ns)), wall_ns / 4);
+    c->timed_ns = excess(timed_ns, wall_ns);
     c->since = *now;
 }

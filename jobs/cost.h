@@ -13,6 +13,7 @@ typedef struct cost_counters {
     uint64_t stall_ns;
     uint64_t starved_ns;     /* of the stalls, while the device had nothing to do */
     uint64_t in_place_bytes; /* as often as their kernels pass over them */
+    uint64_t oversized_ns;   /* what further launches have lost in place, by their timings */
 } cost_counters;
 
 typedef struct loss {
@@ -22,6 +23,7 @@ typedef struct loss {
 typedef struct cost {
     cost_counters since;
     uint64_t queued_ns; /* reading in place that was launched, and that there has been no time for yet */
+    uint64_t timed_ns;  /* the same for those that were timed */
     loss lost;
 } cost;
 

@@ -5,6 +5,7 @@
 #include "base/array.h"
 #include "base/error.h"
 #include "pager/disk.h"
+#include "pager/oversized.h"
 #include "pager/ranges.h"
 #include "pager/timings.h"
 #include "pager/unpack.h"
@@ -79,8 +80,6 @@ static bool claim_range(pager *p, hold *h, const hold_range *range, const kernel
     }
     /* An open use covers it later, and until then it may make way for the others. */
     extent reach = range_reach(p->sp, range), wanted = range->bytes ? reach : named;
-    if (UNLIKELY(h->share < 1) && !range->launches)
-        reach.to = wanted.to = wanted.from + 1 + (size_t)(h->share * (double)(wanted.to - wanted.from - 1));
     if (!(h->is_open && range->launches && kind == TOUCH_STREAM))
         claim_extent(p, h, reach, learning && !h->once && kind != TOUCH_FETCH ? WANT_IN_PLACE : WANT_MAPPED);
     if (learning && !ranges_on_device(p->sp, wanted) && range_is_worth_fetching(p, h, range, k, kind))
@@ -93,12 +92,13 @@ void hold_claim(pager *p, hold *h, hold_range *ranges, size_t count) {
     h->count = h->acquired = h->bytes = h->host_bytes = 0;
     h->holds_all = false;
     h->timing = NULL;
-    p->holds.count++;
+    h->oversized.op = 0;
     p->packing.blockers += h->may_block;
     list_append(&p->holds.open, &h->open);
     kernel *k = mode_listens(p->sp) ? kernel_of(p, h) : NULL;
-    ranges_find_blocks(p, ranges, count, k);
-    h->share = h->is_open && mode_listens(p->sp) ? ranges_share_that_fits(p, ranges, count) : 1;
+    if (UNLIKELY(oversized_is_possible(p->sp, ranges_find_blocks(p, ranges, count, k))))
+        oversized_arrange(p, h, ranges, count);
+    p->holds.count++;
     if (mode_listens(p->sp) && h->stream)
         ranges_note_layout(p, h, ranges, count);
     uint64_t first_record = p->policy.forecast.now + 1;
@@ -190,6 +190,8 @@ static void begin_timing(pager *p, hold *h, const hold_range *ranges, size_t cou
         last = named;
     }
     bool in_primary = !h->stream->context && !stream_is_foreign(sp, h->stream); /* where its events are */
+    if (UNLIKELY(h->oversized.op) && oversized_begin_timing(p, h, ranges, count, in_primary))
+        return;
     if (p->policy.prefetch && !h->once && in_primary)
         h->timing = timing_begin(p, h->kernel, h->bytes, h->host_bytes, h->handle);
     if (h->host_bytes)

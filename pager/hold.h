@@ -9,8 +9,8 @@
 #include "pager/pager.h"
 #include "pager/types.h"
 
-/* Does not drop the lock, and cannot fail: without memory for the list, the hold becomes open.
- */
+/* Cannot fail: without memory for the list, the hold becomes open. It drops the lock only for a launch whose
+ * operands do not fit the device together (oversized.h). */
 void hold_claim(pager *p, hold *h, hold_range *ranges, size_t count);
 /* Drops the lock. Call hold_release after a failure too. */
 ebb_status hold_acquire(pager *p, hold *h, const hold_range *ranges, size_t count);

@@ -6,6 +6,7 @@
 #include "disk/staging.h"
 #include "pager/link.h"
 #include "pager/pager.h"
+#include "pager/types.h"
 #include "policy/packing.h"
 #include "policy/policy.h"
 
@@ -54,6 +55,10 @@ typedef struct timing {
     uint64_t kernel;
     size_t bytes, host_bytes;
     uint64_t moved_before; /* by the pager, in both directions */
+    oversized_launch oversized;
+    /* Only for such a launch. */
+    size_t untimed_bytes;            /* on the host, of the later ones that found no timing free */
+    uint64_t running_ns, charged_ns; /* when it was first seen to run, and the loss that has been counted */
 } timing;
 
 enum { MOVES_EACH_WAY = 6, MOVES = 2 * MOVES_EACH_WAY, TIMINGS = 64, WORKERS = 3, DISK_BUFFERS = 4 };
@@ -99,6 +104,7 @@ struct pager {
     policy policy;
     pager_totals totals;
     open_kernels open_kernels;
+    oversized_ops oversized_ops;
 
     struct { /* hold.c */
         list open;
@@ -176,6 +182,8 @@ struct pager {
     struct { /* timings.c */
         timing each[TIMINGS];
         size_t queued;
+        size_t oversized;     /* of those that are open or queued */
+        uint64_t followed_ns; /* when they were last looked at */
     } timings;
 
     struct {                                 /* modes.c */

@@ -7,6 +7,7 @@
 #include "alloc/mode.h"
 #include "alloc/tracker.h"
 #include "pager/open_kernels.h"
+#include "pager/oversized_ops.h"
 #include "state/counters.h"
 
 typedef struct pager pager;
@@ -50,7 +51,8 @@ typedef struct pager_totals {
     uint64_t bytes_to_host, bytes_to_device, unchanged_bytes, in_place_bytes, stall_ns;
     uint64_t in_place_link_bytes; /* what the link carried for those, by the times of their kernels */
     uint64_t unexplained_ns;      /* of those kernels' times, as policy/kernels.h defines it */
-    uint64_t starved_ns;          /* of the stalls, while no stream had work */
+    uint64_t oversized_ns; /* lost by the oversized launches that were timed, which those two leave out */
+    uint64_t starved_ns;   /* of the stalls, while no stream had work */
     uint64_t open_launches;
     uint64_t bytes_packed, bytes_unpacked, bytes_refused; /* all raw */
     uint64_t packed_to_bytes;                             /* what the first became */
@@ -62,6 +64,7 @@ typedef struct pager_totals {
 bool pager_ever_started(const pager *p);
 const pager_totals *pager_totals_of(const pager *p);
 const open_kernels *pager_open_kernels(const pager *p);
+const oversized_ops *pager_oversized_ops(const pager *p);
 /* Whether it needs the disk, or listens and could pack pages if the launches were closed. */
 bool pager_may_pack(pager *p);
 /* A guess until a copy has been timed. */

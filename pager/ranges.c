@@ -40,22 +40,6 @@ bool range_is_worth_fetching(pager *p, const hold *h, const hold_range *range, c
     return !tr || !policy_is_far(&p->policy, tr);
 }
 
-double ranges_share_that_fits(pager *p, const hold_range *ranges, size_t count) {
-    uint64_t stamp = ++p->sp->clock;
-    size_t bytes = 0, blocks = 0;
-    for (const hold_range *range = ranges; range < ranges + count; range++) {
-        block *b = range->block;
-        if (!b || range->passive || range->launches || b->counted_in == stamp)
-            continue;
-        extent named = hold_range_in(range, b);
-        b->counted_in = stamp;
-        bytes += named.to - named.from;
-        blocks += !b->heap->small;
-    }
-    size_t room = excess(p->sp->frame_limit, blocks + 1) * p->sp->page_bytes; /* each may end within a page */
-    return blocks > 1 && bytes > room ? (double)room / (double)bytes : 1;
-}
-
 bool ranges_on_device(const space *sp, extent named) {
     for (const page *pg = page_at(sp, named.from); pg <= page_at(sp, named.to - 1); pg++)
         if (page_is_evicted(pg) || pg->busy)
@@ -63,16 +47,19 @@ bool ranges_on_device(const space *sp, extent named) {
     return true;
 }
 
-void ranges_find_blocks(pager *p, hold_range *ranges, size_t count, kernel *k) {
+size_t ranges_find_blocks(pager *p, hold_range *ranges, size_t count, kernel *k) {
     const block *largest = NULL;
-    size_t largest_bytes = 0, all_bytes = 0;
+    size_t largest_bytes = 0, all_bytes = 0, named_bytes = 0;
     for (hold_range *range = ranges; range < ranges + count; range++) {
         block *b = range->block = is_ours(p->sp, range) ? heap_block_around(p->sp, range->address) : NULL;
         range->passive |= b && range->stray && (b->flags & BLOCK_OPERAND || b->bytes > MOST_WORKSPACE_BYTES);
-        if (!k || !b || b == largest || range->passive || range->stray)
+        if (!b || range->passive)
             continue;
         extent named = hold_range_in(range, b);
         size_t bytes = named.to - named.from;
+        named_bytes += range->launches ? 0 : bytes;
+        if (!k || b == largest || range->stray)
+            continue;
         if (bytes == b->bytes && trail_of(b) && forecast_is_scratch(&p->policy.forecast, trail_of(b)))
             continue;
         all_bytes += bytes;
@@ -81,6 +68,7 @@ void ranges_find_blocks(pager *p, hold_range *ranges, size_t count, kernel *k) {
     }
     if (largest && !largest->heap->small)
         kernel_note_operands(k, largest_bytes, all_bytes - largest_bytes);
+    return named_bytes;
 }
 
 void ranges_note_layout(pager *p, const hold *h, const hold_range *ranges, size_t count) {

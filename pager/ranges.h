@@ -14,8 +14,14 @@ static inline kernel *kernel_of(const pager *p, const hold *h) {
     return h->kernel && p->policy.prefetch ? kernels_find(p->policy.kernels, h->kernel) : NULL;
 }
 
-/* Finds each range's block, and tells the kernel's verdict, if there is one, of their sizes. */
-void ranges_find_blocks(pager *p, hold_range *ranges, size_t count, kernel *k);
+/* Once its block has been found. A graph's ranges are the operands of many launches. */
+static inline bool range_is_operand(const hold_range *range) {
+    return range->block && !range->passive && !range->launches;
+}
+
+/* Finds each range's block, and tells the kernel's verdict, if there is one, of their sizes. Returns the
+ * bytes of the operands, each as often as it is named. */
+size_t ranges_find_blocks(pager *p, hold_range *ranges, size_t count, kernel *k);
 /* Tells the policy which of the scanned words were pointers. */
 void ranges_note_layout(pager *p, const hold *h, const hold_range *ranges, size_t count);
 
@@ -24,8 +30,6 @@ extent range_reach(const space *sp, const hold_range *range);
 touch range_touch(const pager *p, const hold *h, const hold_range *range, const kernel *k);
 bool range_is_worth_fetching(pager *p, const hold *h, const hold_range *range, const kernel *k, touch kind);
 
-/* The part of each range that can be on the device, if all get the same. */
-double ranges_share_that_fits(pager *p, const hold_range *ranges, size_t count);
 bool ranges_on_device(const space *sp, extent named);
 /* freed.c: the freed memory that a range may stand for, and the page that an open launch would reach by
  * reading past the end of the range's block, if only freed blocks lie there. */

@@ -58,7 +58,7 @@ bool pager_allows(pager *p, hold *h, hold_range *ranges, size_t count) {
     for (const hold_range *range = ranges; range < ranges + count; range++)
         if (range->block) /* the launches before this one have been queued */
             quarantine_note_launched(sp, range->block->heap);
-    size_t host_bytes = 0;
+    size_t host_bytes = 0, named_bytes = 0;
     uint64_t stamp = ++sp->clock;
     /* A host block is read about once a period, so a word that names it again much sooner is a false pointer.
      */
@@ -86,10 +86,16 @@ bool pager_allows(pager *p, hold *h, hold_range *ranges, size_t count) {
             return false;
         if (range->passive)
             continue;
-        if (stamp - b->counted_in > (range->scanned ? soon : 0))
+        if (stamp - b->counted_in > (range->scanned ? soon : 0)) {
             host_bytes += counters_host_bytes(sp, named.from, named.to - named.from);
+            named_bytes += range->launches ? 0 : named.to - named.from;
+        }
         b->counted_in = stamp;
     }
+    /* Only a running pager times what an oversized launch loses. */
+    if (named_bytes > sp->frame_limit * sp->page_bytes && k && k->verdict != KERNEL_SPARSE && !h->once &&
+        !sp->stopped)
+        return false;
     if (host_bytes)
         count_in_place(p, k, host_bytes, false);
     return true;

@@ -16,6 +16,10 @@ const open_kernels *pager_open_kernels(const pager *p) {
     return &p->open_kernels;
 }
 
+const oversized_ops *pager_oversized_ops(const pager *p) {
+    return &p->oversized_ops;
+}
+
 const pager_totals *pager_totals_of(const pager *p) {
     return &p->totals;
 }

@@ -98,6 +98,7 @@ bool pager_step_moves(pager *p) {
 progress pager_step(pager *p) {
     ASSERT_HELD(LOCK_DEVICE);
     space *sp = p->sp;
+    timings_follow_oversized(p);
     if (moves_advance(p) || compaction_advance(p))
         return PROGRESS_MADE;
     if (p->sp->stopped || p->sp->mode == MODE_SETTLED) {

@@ -8,8 +8,13 @@
 /* NULL if this launch is not timed. These two drop the lock. */
 timing *timing_begin(pager *p, uint64_t kernel_key, size_t bytes, size_t host_bytes, drv_stream on);
 void timing_end(pager *p, timing *t, drv_stream on);
+/* For an oversized launch, which is always timed, or else taken to be like one that is. Sets `h->timing`.
+ * False if neither can be done. Drops the lock. */
+bool timing_begin_oversized(pager *p, hold *h);
 
 void timings_harvest(pager *p);
+/* Counts what oversized launches have lost so far, since one may run for many seconds. */
+void timings_follow_oversized(pager *p);
 void timings_destroy(pager *p);
 
 #endif

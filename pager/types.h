@@ -14,6 +14,7 @@ typedef struct hold_range {
     bool scanned;
     bool reach;    /* it is known to be within the work's reach, and is passive */
     uint16_t slot; /* of a scanned word: its place in the data, in units of four bytes */
+    bool fresh;    /* set for an oversized launch: nothing has touched its block yet */
     block *block;  /* set by hold_claim, and valid until the lock is dropped */
 } hold_range;
 
@@ -27,6 +28,18 @@ static inline extent hold_range_in(const hold_range *range, const block *b) {
     return (extent){max_of(range->named.from, whole.from), min_of(range->named.to, whole.to)};
 }
 
+/* As in ebb_op_desc. */
+typedef struct op_describer {
+    void (*describe)(char *text, size_t bytes, void *context);
+    void *context;
+} op_describer;
+
+typedef struct oversized_launch {
+    uint64_t op;      /* its number in oversized_ops.h; 0 for a launch that is not oversized */
+    unsigned choice;  /* as in policy/operands.h */
+    bool writes_once; /* all that it has on the host is fresh */
+} oversized_launch;
+
 typedef struct hold {
     /* Set by the caller. */
     stream *stream; /* of any card; NULL if no work is queued */
@@ -34,6 +47,7 @@ typedef struct hold {
     uint64_t kernel;
     uint64_t layout;  /* of the scanned data. For hold_claim, only if its stray words are known as such */
     const char *name; /* of the kernel, or NULL */
+    const op_describer *op; /* or NULL */
     bool once;
     bool is_open;
     bool may_block;    /* its work may wait for the host, and hold up the pager's own kernels meanwhile */
@@ -44,7 +58,7 @@ typedef struct hold {
     size_t count, capacity, acquired;
     bool holds_all;
     size_t bytes, host_bytes;
-    double share; /* of each range that it claims */
+    oversized_launch oversized;
     struct timing *timing;
     list open;
 } hold;

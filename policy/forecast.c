@@ -111,6 +111,10 @@ bool forecast_is_scratch(const forecast *fc, const trail *tr) {
     return fc->now - tr->last <= RARE_AFTER && tr->last - tr->first > 2 * RARE_AFTER;
 }
 
+bool forecast_is_untouched(const forecast *fc, const trail *tr) {
+    return kept(fc, tr->last) && at(fc, tr->last)->kind == TOUCH_BORN;
+}
+
 prediction forecast_next(const forecast *fc, trail *tr) {
     uint64_t position = seek_model(fc, tr);
     if (position <= fc->cursor)

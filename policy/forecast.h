@@ -88,6 +88,8 @@ void forecast_note(forecast *fc, trail *tr, const sighting *seen);
 bool forecast_follows_twin(const forecast *fc, const trail *tr);
 /* Whether the block is old and was touched just now, as a library's workspace always is. */
 bool forecast_is_scratch(const forecast *fc, const trail *tr);
+/* Whether the block's allocation is all that has been seen of it. */
+bool forecast_is_untouched(const forecast *fc, const trail *tr);
 prediction forecast_next(const forecast *fc, trail *tr);
 /* For a block with no forecast: where its next touch would be if its last interval repeats. It may have
  * passed. */

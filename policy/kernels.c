@@ -86,3 +86,19 @@ uint64_t kernel_note_untimed(kernel *k, uint64_t host_link_ns) {
     k->unjudged_ns += k->timing ? host_link_ns : 0;
     return k->timing ? 0 : unexplained_ns(k, host_link_ns);
 }
+
+unsigned kernel_next_choice(kernel *k) {
+    if (k->slow_runs < SLOW_RUNS_TO_TRY || k->choices_tried == OTHER_CHOICES)
+        return k->choice;
+    k->slow_runs = 0;
+    return ++k->choices_tried;
+}
+
+void kernel_learn_choice(kernel *k, unsigned choice, const run *r) {
+    if (choice != k->choice && r->took_ns > k->choice_ns - k->choice_ns / BETTER_BY_PART)
+        return;
+    bool slow = r->took_ns > k->resident_ns + r->shared_ns + REREADING_PASSES * r->host_link_ns;
+    k->slow_runs = slow ? (uint8_t)min_of(k->slow_runs + 1, SLOW_RUNS_TO_TRY) : 0;
+    k->choice = (uint8_t)choice;
+    k->choice_ns = r->took_ns;
+}

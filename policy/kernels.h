@@ -30,6 +30,10 @@ typedef struct kernel {
     bool tried; /* a run in place has been timed */
     uint32_t runs;
     uint16_t timing; /* runs being timed now */
+    /* For oversized launches: the best choice of operands.h so far, and its last time. */
+    uint8_t choice, choices_tried, slow_runs;
+    uint64_t choice_ns;
+    uint64_t output_serial; /* of the last block that was fresh at such a launch */
 } kernel;
 
 typedef struct kernels {
@@ -59,5 +63,9 @@ typedef struct run {
  * to be like the one being timed, or else like the last. */
 uint64_t kernel_learn(kernel *k, const run *r);
 uint64_t kernel_note_untimed(kernel *k, uint64_t host_link_ns);
+
+/* The choice for an oversized launch. Each new one is given once, and stays only if its run was faster. */
+unsigned kernel_next_choice(kernel *k);
+void kernel_learn_choice(kernel *k, unsigned choice, const run *r);
 
 #endif

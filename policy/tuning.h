@@ -64,6 +64,14 @@ enum {
 };
 #define TIMING_NOISE_NS (200 * MICROSECOND) /* what a launch and its two events can add */
 
+/* ---- Which operand of an oversized launch stays on the host ---- */
+enum {
+    REREADING_PASSES = 8, /* a run that takes the link's time for so many may be rereading host pages */
+    SLOW_RUNS_TO_TRY = 2, /* before each other choice, since a wrong one may be several times as slow */
+    OTHER_CHOICES = 3,    /* enough for each operand of a product */
+    BETTER_BY_PART = 4    /* of the time; a smaller gain may be noise, and would not repay the moves */
+};
+
 /* ---- How long evicted pages are mapped at once, after an open launch ---- */
 enum {
     MAPPED_PERIODS = 4,      /* such a launch will come again, and would have to wait for them all */

@@ -214,10 +214,36 @@ static ebb_status provide_pages(device *dev, page *first, page *last, purpose wh
     return status;
 }
 
+enum { MOST_OPERANDS_KEPT = 8 };
+
+/* A result that does not fit beside its op's operands must not push them out, since the launch would only
+ * fetch them again. Those that exceed the budget by themselves may be read sparsely. Returns the number of
+ * claims. */
+static size_t keep_operands(space *sp, const block *result, claim kept[MOST_OPERANDS_KEPT]) {
+    const thread_state *t = &this_thread;
+    if (!t->scope_depth || !t->exact || t->overflowed || t->part_count - t->scope_from > MOST_OPERANDS_KEPT ||
+        sp->disk.count)
+        return 0;
+    const block_part *first = t->parts + t->scope_from, *end = t->parts + t->part_count;
+    size_t bytes = 0, count = 0, budget_bytes = sp->frame_limit * sp->page_bytes;
+    for (const block_part *part = first; part < end; part++)
+        bytes += part->block.device == sp->device ? part->named.to - part->named.from : 0;
+    if (bytes >= budget_bytes || bytes + result->bytes <= budget_bytes)
+        return 0;
+    for (const block_part *part = first; part < end; part++)
+        if (part->block.device == sp->device)
+            claim_begin(sp, &kept[count++], page_at(sp, part->named.from), page_at(sp, part->named.to - 1));
+    return count;
+}
+
 ebb_status room_for_block(device *dev, const block *b) {
     uint64_t began_ns = meter_begin();
+    claim kept[MOST_OPERANDS_KEPT];
+    size_t claims = keep_operands(&dev->space, b, kept);
     ebb_status status =
         provide_pages(dev, first_page(&dev->space, b), last_page(&dev->space, b), FOR_NEW_BLOCK);
+    while (claims)
+        claim_end(&kept[--claims]);
     if (!status)
         status = pager_await_disk(dev->pager);
     meter_end(began_ns);

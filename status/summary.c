@@ -6,7 +6,8 @@
 
 #include "device/meter.h"
 
-enum { SUMMARY_BYTES = 2048, NOTABLE_PART = 10, OPEN_KERNELS_NAMED = 3, OPEN_NOTABLE_PART = 50 };
+enum { OVERSIZED_OPS_NAMED = 3 };
+enum { SUMMARY_BYTES = 3072, NOTABLE_PART = 10, OPEN_KERNELS_NAMED = 3, OPEN_NOTABLE_PART = 50 };
 #define LEAST_NOTABLE_NS (100 * MILLISECOND)
 
 typedef struct lines {
@@ -81,6 +82,19 @@ static void add_open_kernels(const lines *out, device *dev) {
         add(out, ". If you know what one reaches, say so with --closed-kernels or ebbtide.reaches.\n");
 }
 
+/* No figure shows whether an op could be split, so there is no advice. */
+static void add_oversized_ops(const lines *out, device *dev) {
+    oversized_op ranked[OVERSIZED_OPS];
+    oversized_ops_rank(pager_oversized_ops(dev->pager), ranked);
+    const loss lost = meter_cost(dev).lost;
+    uint64_t least_ns = max_of(loss_total_ns(&lost) / OPEN_NOTABLE_PART, LEAST_NOTABLE_NS);
+    for (const oversized_op *op = ranked; op < ranked + OVERSIZED_OPS_NAMED && op->lost_ns > least_ns; op++)
+        add(out,
+            "ebbtide: %s lost about %.1f s in %llu %s, because its operands of %s did not fit the budget.\n",
+            op->text, seconds(min_of(op->lost_ns, loss_total_ns(&lost))), (unsigned long long)op->launches,
+            op->launches == 1 ? "launch" : "launches", format_size(op->bytes).text);
+}
+
 /* What the job would have gone on to allocate is unknown. */
 static void add_refusal(const lines *out, const profile *p) {
     add(out,
@@ -142,6 +156,7 @@ void summary_append(device *dev, char *text, size_t bytes) {
         add_refusal(&out, &dev->profile);
     else
         add_advice(&out, dev, &stats);
+    add_oversized_ops(&out, dev);
     add_open_kernels(&out, dev);
     device_unlock(dev);
 }

@@ -11,6 +11,7 @@ void add_machine_tests(Suite *suite);
 void add_neighbour_tests(Suite *suite);
 void add_offer_tests(Suite *suite);
 void add_summary_tests(Suite *suite);
+void add_oversized_tests(Suite *suite);
 void add_output_tests(Suite *suite);
 void add_settings_tests(Suite *suite);
 void add_share_tests(Suite *suite);

@@ -74,7 +74,7 @@ START_TEST(no_addresses) {
 }
 
 /* Of exactly `bytes`, so that a sanitizer sees an access beyond them. */
-static void *zeroed_struct(size_t bytes) {
+static NOINLINE void *zeroed_struct(size_t bytes) {
     size_t *made = calloc(1, bytes);
     *made = bytes;
     return made;

@@ -147,13 +147,13 @@ static const struct {
     int queued;
 } oversized[] = {{1, 1}, {3, 1}, {30, 1}, {1, 50}, {30, 50}, {30, 90}};
 
-START_TEST(the_cost_and_its_doubt_cover_a_kernel_that_never_fits) {
+START_TEST(the_cost_covers_a_kernel_that_never_fits) {
     enum { LAUNCHES = 100 };
     catch_stderr();
     start("2GiB", 55e9);
     decode();
     tensor operand = new_tensor(3 * GIB);
-    double began_s = seconds_when_idle(), lost_before_s = lost_s(), more_s = 0;
+    double began_s = seconds_when_idle(), lost_before_s = lost_s();
     for (int i = 0; i < LAUNCHES; i++) {
         launch(UINT64_MAX, &operand, 1, 0, MILLISECOND, oversized[_i].passes);
         if ((i + 1) % oversized[_i].queued)
@@ -163,11 +163,8 @@ START_TEST(the_cost_and_its_doubt_cover_a_kernel_that_never_fits) {
     }
     double paged_s = seconds_when_idle() - began_s, estimate_s = lost_s() - lost_before_s;
     stop();
-    const char *doubt = strstr(caught_stderr(), "may have lost up to ");
-    ck_assert_int_eq(doubt != NULL, oversized[_i].passes > 1);
-    if (doubt)
-        more_s = strtod(doubt + strlen("may have lost up to "), NULL);
-    ck_assert_double_eq_tol(estimate_s + more_s, paged_s - LAUNCHES * 1e-3, paged_s / 10);
+    ck_assert_ptr_null(strstr(caught_stderr(), "may have lost up to "));
+    ck_assert_double_eq_tol(estimate_s, paged_s - LAUNCHES * 1e-3, paged_s / 10);
 }
 
 START_TEST(the_job_fits_in_the_budget_that_the_summary_gives) {
@@ -328,7 +325,7 @@ void add_summary_tests(Suite *suite) {
                         sizeof jobs / sizeof *jobs);
     tcase_add_loop_test(tests, the_estimate_holds_while_the_pager_is_settled, 0, 2);
     tcase_add_test(tests, a_run_in_place_counts_by_its_time_with_the_link_to_itself);
-    tcase_add_loop_test(tests, the_cost_and_its_doubt_cover_a_kernel_that_never_fits, 0,
+    tcase_add_loop_test(tests, the_cost_covers_a_kernel_that_never_fits, 0,
                         sizeof oversized / sizeof *oversized);
     tcase_add_loop_test(tests, the_job_fits_in_the_budget_that_the_summary_gives, 0, 3);
     tcase_add_test(tests, the_summary_has_the_peaks_from_before_a_reset);

@@ -9,6 +9,7 @@ int main(void) {
     add_neighbour_tests(suite);
     add_offer_tests(suite);
     add_summary_tests(suite);
+    add_oversized_tests(suite);
     add_output_tests(suite);
     add_settings_tests(suite);
     add_share_tests(suite);

@@ -154,5 +154,6 @@ void use_describe_op(const ebb_use *use, hold *h) {
     h->layout = this_thread.op_depth && this_thread.exact && use->closed ? use->layout : 0;
     if (this_thread.op_depth && this_thread.exact && thread_op_flags() & EBB_OP_TABLES)
         h->kernel = 0; /* it may only write the table, and then looks sparse */
+    h->op = this_thread.described_depth ? &this_thread.describer : NULL;
     h->in_closed_op = use->closed && thread_op_flags() & (EBB_OP_COMPLETE | EBB_OP_FRAMEWORK);
 }

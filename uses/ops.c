@@ -102,6 +102,10 @@ void op_begin(const ebb_op_desc *desc) {
         t->scope_depth = t->op_depth;
         t->scope_from = t->part_count;
     }
+    if (!t->described_depth && desc->describe) {
+        t->described_depth = t->op_depth;
+        t->describer = (op_describer){desc->describe, desc->context};
+    }
     if (desc->flags & EBB_OP_COLLECTIVE && !t->collective) {
         t->collective = true;
         t->launched = false;
@@ -156,6 +160,8 @@ void op_end(void) {
         return;
     if (t->scope_depth == t->op_depth)
         t->scope_depth = 0;
+    if (t->described_depth == t->op_depth)
+        t->described_depth = 0;
     if (t->deferring_depth == t->op_depth) {
         t->wary_ops = t->launches != t->launches_before ? (unsigned)excess(t->wary_ops, 1) : WARY_OPS;
         t->deferring_depth = 0;

@@ -65,6 +65,8 @@ class Op(ctypes.Structure):
         ("flags", ctypes.c_uint),
         ("operands", POINTER(Range)),
         ("operand_count", c_size_t),
+        ("describe", c_void_p),
+        ("context", c_void_p),
     ]
 
 
