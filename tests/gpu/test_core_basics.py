@@ -22,6 +22,14 @@ def test_an_op_on_twice_the_budget(jobs: Jobs, flags: list[str]) -> None:
     assert "peaks of" in outcome.output, outcome.output
 
 
+def test_a_product_that_exceeds_the_budget_is_counted_and_named(jobs: Jobs) -> None:
+    outcome = jobs.ebbtide("basics", "--budget", "256MiB").call_last("oversized_products").checked()
+    assert outcome["lost"] > 0.7
+    assert "ebbtide: aten::matmul on [12288, 8192], [8192, 16384] lost about" in outcome.output, (
+        outcome.output
+    )
+
+
 def test_an_op_on_twice_the_budget_through_the_plain_hook(jobs: Jobs) -> None:
     outcome = jobs.native("basics").call("oversized_op_through_plain_hook")
     assert outcome["device"] <= 256 * MIB <= outcome["host"]

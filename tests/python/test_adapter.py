@@ -117,6 +117,14 @@ def test_checkpointing_is_advised_only_to_a_job_without_it(mock_runtime: Path, w
     assert "fused" not in result.stderr
 
 
+def test_the_summary_has_the_shapes_of_an_op_that_exceeds_the_budget(mock_runtime: Path) -> None:
+    words = "--budget", "64MiB", SUPPORT / "scenarios.py", "oversized_op"
+    result = ebbtide("run", *words, LD_PRELOAD=mock_runtime, EBBTIDE_SIMULATE="on")
+    assert result.returncode == 0, result.stderr
+    assert "ebbtide: scenario::product on [3072, 32768], [2, 32768, 16] lost about" in result.stderr
+    assert "in 5 launches, because its operands of 97.00 MiB did not fit" in result.stderr
+
+
 def trace_accumulation(runtime: Path, path: Path, update: str, *flags: str) -> str:
     words = "--trace", path, *flags, SUPPORT / "scenarios.py", "accumulation", update
     result = ebbtide("run", *words, LD_PRELOAD=runtime, EBBTIDE_SIMULATE="on")

@@ -3,6 +3,7 @@
 import os
 import signal
 import threading
+import time
 import warnings
 from typing import Any
 
@@ -30,6 +31,23 @@ def oversized_op_through_plain_hook() -> dict[str, int]:
     _double_512_mebibytes()
     stats = ebbtide.stats()
     return {"device": stats.peak_device_frame_bytes, "host": stats.peak_host_frame_bytes}
+
+
+def oversized_products() -> dict[str, Any]:
+    """In 256 MiB, the first product's inputs fit beside part of its output, and the second's do not fit."""
+    left, right = (
+        torch.ones(size, dtype=torch.bfloat16, device="cuda") for size in ((8192, 2048), (2048, 15360))
+    )
+    for _ in range(3):
+        assert (left @ right)[-1, -1].item() == 2048
+    assert ebbtide.host_bytes([left, right]) == 0
+    left, right = (
+        torch.ones(size, dtype=torch.bfloat16, device="cuda") for size in ((12288, 8192), (8192, 16384))
+    )
+    lost_ns, started_ns = ebbtide.stats().lost_ns, time.monotonic_ns()
+    for _ in range(4):
+        assert (left @ right)[-1, -1].item() == 8192
+    return {"lost": (ebbtide.stats().lost_ns - lost_ns) / (time.monotonic_ns() - started_ns)}
 
 
 def counters() -> dict[str, Any]:

@@ -4,6 +4,7 @@ import ctypes
 import gc
 import pickle
 import sys
+import time
 from typing import Any
 
 import pytest
@@ -309,6 +310,45 @@ def training(way: str) -> None:
     for _ in range(4):
         optimizer.step(passes if way == "closure" else passes())
     del filler
+
+
+def oversized_op() -> None:
+    """No kernel can run here, so the op has a use of its own, and sleeps in it."""
+
+    class Use(ctypes.Structure):
+        _fields_ = [
+            ("struct_bytes", ctypes.c_size_t),
+            ("stream", ctypes.c_void_p),
+            ("kernel", ctypes.c_uint64),
+            ("flags", ctypes.c_uint),
+            ("ranges", ctypes.POINTER(native.Range)),
+            ("range_count", ctypes.c_size_t),
+            ("collect", ctypes.c_void_p),
+            ("context", ctypes.c_void_p),
+        ]
+
+    def drain_stream() -> None:
+        zeros = ctypes.c_void_p()
+        assert library.ebb_alloc_zeroed(0, ctypes.c_size_t(512), None, ctypes.byref(zeros)) == 0
+        assert library.ebb_free(zeros) == 0
+
+    def product(left: torch.Tensor, _right: torch.Tensor) -> None:
+        torch.empty_like(left[:1, :1])  # an inner op, which must not count
+        use = ctypes.c_void_p()
+        assert library.ebb_use_begin(ctypes.byref(Use(ctypes.sizeof(Use))), ctypes.byref(use)) == 0
+        drain_stream()
+        time.sleep(0.2)
+        library.ebb_use_end(use)
+
+    torch.cuda.init()
+    library = ctypes.CDLL(str(ebbtide.library_path()))
+    assert library.ebb_enable_moves() == 0
+    ops = torch.library.Library("scenario", "DEF")
+    ops.define("product(Tensor left, Tensor right) -> ()")
+    ops.impl("product", product, "CUDA")
+    left, right = block(96 * MIB).view(3072, -1), block(MIB).view(2, 32768, -1)
+    for _ in range(5):
+        torch.ops.scenario.product(left, right)
 
 
 def device_map(directory: str) -> None:

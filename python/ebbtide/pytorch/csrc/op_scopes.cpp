@@ -7,6 +7,7 @@
 
 #include <ebbtide.h>
 
+#include <cstdio>
 #include <cstring>
 #include <mutex>
 #include <string_view>
@@ -22,6 +23,46 @@ struct Open {
     Kind kind;
 };
 
+// A record's inputs are gone once its callbacks have run, so the outermost op keeps the sizes of its first
+// few. They become text only if Ebbtide asks.
+struct Shapes {
+    static constexpr size_t MAX_TENSORS = 4, MAX_SIZES = 6;
+    const at::RecordFunction *record; // NULL outside any op
+    size_t count;                     // may exceed what is kept, as may `dimensions`
+    struct {
+        size_t dimensions;
+        int64_t sizes[MAX_SIZES];
+    } tensors[MAX_TENSORS];
+
+    void add(c10::IntArrayRef sizes) {
+        if (count < MAX_TENSORS) {
+            tensors[count].dimensions = sizes.size();
+            std::copy_n(sizes.begin(), std::min(sizes.size(), MAX_SIZES), tensors[count].sizes);
+        }
+        count++;
+    }
+};
+
+// Such as "aten::matmul on [65536, 4096], [4096, 32768]". It allocates nothing, since it must not throw.
+void describe(char *text, size_t bytes, void *context) {
+    const Shapes &shapes = *static_cast<const Shapes *>(context);
+    auto add = [&](const char *format, auto value) {
+        size_t length = std::strlen(text);
+        std::snprintf(text + length, bytes - length, format, value);
+    };
+    if (!shapes.record) // its op ended before one inside it
+        return;
+    std::snprintf(text, bytes, "%s", shapes.record->name());
+    for (size_t i = 0; i < std::min(shapes.count, Shapes::MAX_TENSORS); i++) {
+        const auto &tensor = shapes.tensors[i];
+        add("%s [", i ? "," : " on");
+        for (size_t j = 0; j < std::min(tensor.dimensions, Shapes::MAX_SIZES); j++)
+            add(j ? ", %lld" : "%lld", static_cast<long long>(tensor.sizes[j]));
+        add("%s]", tensor.dimensions > Shapes::MAX_SIZES ? ", ..." : "");
+    }
+    add("%s", shapes.count > Shapes::MAX_TENSORS ? ", ..." : "");
+}
+
 // Trivially destructible, because ops still run while a thread's other objects are destroyed.
 struct ThreadState {
     static constexpr int MAX_DEPTH = 64;
@@ -29,6 +70,7 @@ struct ThreadState {
     int depth, backward_depth, optimizer_depth;
     bool can_fuse; // the optimizer whose step began last
     const char *module, *backward_module;
+    Shapes shapes;
 };
 
 thread_local ThreadState thread_state;
@@ -101,6 +143,7 @@ struct Operands {
     bool plain = true;   // each tensor is all in its storage, and no Python code gets to see it first
     bool opaque = false; // some input may hold tensors that are not listed
     bool listed = false; // some input is a list of tensors
+    Shapes *shapes = nullptr;
 };
 
 // A grouped product's first kernel only writes a table, so its speed says nothing of what the second reads.
@@ -155,6 +198,8 @@ void add_tensor(const c10::TensorImpl &tensor, Operands &operands) {
     auto *data = static_cast<const char *>(storage ? storage->_mutable_data_ptr_no_checks().get() : nullptr);
     if (!ebb_owns(data))
         return;
+    if (plain && operands.shapes)
+        operands.shapes->add(tensor.sizes());
     // Finding the range of a small storage is not worth the time.
     bool narrow = plain && !operands.whole && storage->nbytes() > LEAST_PAGE_BYTES;
     operands.ranges.push_back(narrow ? range_of(tensor, data) : ebb_range{data, 0});
@@ -192,8 +237,12 @@ unsigned hints_of(std::string_view name, ebb_phase phase, const ThreadState &thr
     return fusable ? EBB_OP_FUSABLE : 0;
 }
 
-void begin_op(const at::RecordFunction &record, std::string_view name, const ThreadState &thread) {
+void begin_op(const at::RecordFunction &record, std::string_view name, ThreadState &thread) {
     Operands operands;
+    if (!thread.shapes.record) {
+        operands.shapes = &thread.shapes;
+        thread.shapes.count = 0;
+    }
     operands.whole =
         starts_with(name, "aten::resize") || starts_with(name, "aten::as_strided") || name == "aten::set_";
     for (const c10::IValue &input : record.inputs())
@@ -205,6 +254,11 @@ void begin_op(const at::RecordFunction &record, std::string_view name, const Thr
     op.flags = flags_of(name, operands) | hints_of(name, op.phase, thread);
     op.operands = operands.ranges.data();
     op.operand_count = operands.ranges.size();
+    if (operands.shapes) {
+        thread.shapes.record = &record;
+        op.describe = describe;
+        op.context = operands.shapes;
+    }
     ebb_op_begin(&op);
 }
 
@@ -252,6 +306,8 @@ void on_exit(const at::RecordFunction &record, at::ObserverContext *) {
     thread.optimizer_depth -= kind == Kind::OPTIMIZER;
     if (kind == Kind::OP)
         ebb_op_end();
+    if (thread.shapes.record == &record)
+        thread.shapes.record = nullptr;
 }
 
 } // namespace
