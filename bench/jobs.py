@@ -128,6 +128,20 @@ def embedding(_peer: Peer) -> Step:
     return lambda: torch.nn.functional.embedding(torch.randint(len(table), (256,), device="cuda"), table)
 
 
+def large_product(_peer: Peer) -> Step:
+    """Products of 1.2 GiB: in each type, one with a large output and one with a large left input."""
+    shapes = {  # rows, inner size and columns
+        torch.bfloat16: [(16384, 4096, 28672), (98304, 4096, 2560)],
+        torch.float32: [(16384, 2048, 14336), (98304, 2048, 1280)],
+    }
+    pairs = [
+        [torch.randn(size, dtype=dtype, device="cuda") for size in ((rows, inner), (inner, columns))]
+        for dtype, each in shapes.items()
+        for rows, inner, columns in each
+    ]
+    return lambda: torch.stack([(left @ right)[-1].sum().double() for left, right in pairs])
+
+
 def launch_bound(_peer: Peer) -> Step:
     """Training with kernels so small that the host is the limit."""
     layers = [layer for _ in range(64) for layer in (torch.nn.Linear(64, 64), torch.nn.Tanh())]
