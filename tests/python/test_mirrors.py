@@ -47,6 +47,7 @@ TYPES = {
     "uint64_t": ctypes.c_uint64,
     "char*": ctypes.c_char_p,
     "ebb_status": native.Status,
+    "__typeof__(void (*)(char*, size_t, void*))": native.Describe,
     **dict.fromkeys(("void*", "ebb_pool*", "ebb_tensor*"), ctypes.c_void_p),
     **dict.fromkeys(ENUMS, ctypes.c_int),
     **STRUCTS,

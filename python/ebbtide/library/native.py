@@ -56,6 +56,9 @@ class Range(ctypes.Structure):
     _fields_ = [("pointer", c_void_p), ("bytes", c_size_t)]
 
 
+Describe = ctypes.CFUNCTYPE(None, POINTER(ctypes.c_char), c_size_t, c_void_p)
+
+
 class Op(ctypes.Structure):
     _fields_ = [
         ("struct_bytes", c_size_t),
@@ -65,7 +68,7 @@ class Op(ctypes.Structure):
         ("flags", ctypes.c_uint),
         ("operands", POINTER(Range)),
         ("operand_count", c_size_t),
-        ("describe", c_void_p),
+        ("describe", Describe),
         ("context", c_void_p),
     ]
 
