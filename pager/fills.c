@@ -32,8 +32,7 @@ static ebb_status queue_wait(pager *p, const hold *h, move *m) {
         return status;
     counters_place_page(p->counters, sp, m->page);
     m->follower_work = (tracker){sp->clock, h->stream->bit};
-    stream_fence(sp,
-                 h->stream); /* or the pages of its earlier launches could not leave before the fill ends */
+    stream_fence(sp, h->stream); /* or its earlier launches' pages could not leave until the fill ends */
     space_unlock(sp);
     drv_status waited = sp->drv->stream_wait_event(h->handle, move_event(m));
     space_lock(sp);
