@@ -103,17 +103,23 @@ static inline void page_drop_clean_copy(space *sp, frame *f) {
         frame_spare(sp, f);
 }
 
+static inline void page_drop_clean_copy_in(space *sp, page *pg, tier t) {
+    if (pg->copies[t] && pg->copies[t]->state == FRAME_CLEAN)
+        page_drop_clean_copy(sp, pg->copies[t]);
+}
+
 static inline void page_drop_clean_copies(space *sp, page *pg) {
-    frame *f = page_far_copy(pg);
-    if (UNLIKELY(f) && f->state == FRAME_CLEAN)
-        page_drop_clean_copy(sp, f);
+    for (tier t = TIER_DEVICE + 1; t < TIERS; t++)
+        page_drop_clean_copy_in(sp, pg, t);
 }
 
 /* The page's tracker must cover its work. */
 static ALWAYS_INLINE void page_drop_copies(space *sp, page *pg) {
-    frame *far = page_far_copy(pg);
-    if (UNLIKELY(far) && (far->state == FRAME_CLEAN || tier_is_packed(far->tier))) /* no work uses these */
-        page_drop_clean_copy(sp, far);
+    if (UNLIKELY(page_far_copy(pg))) { /* no work uses clean or packed copies */
+        page_drop_clean_copies(sp, pg);
+        if (page_is_packed(pg))
+            page_drop_clean_copy(sp, page_primary(pg));
+    }
     if (UNLIKELY(pg->counted_on_host) && !pg->live) {
         pg->counted_on_host = false;
         sp->host_pages--;

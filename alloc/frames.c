@@ -23,6 +23,8 @@ ebb_status page_map(space *sp, page *pg, frame *to) {
     ASSERT(pg->busy);
     drv_address address = page_address(sp, pg);
     drv_status status = DRV_OK;
+    if (UNLIKELY(to && to->tier == TIER_HOST)) /* no checksum would show a change there */
+        page_drop_clean_copy_in(sp, pg, TIER_DISK);
     if (pg->mapped && pg->mapped != to) {
         size_t bytes = pg->mapped->bytes;
         space_unlock(sp);

@@ -406,7 +406,7 @@ static inline page *last_page(const space *sp, const block *b) {
     return page_at(sp, b->address + b->bytes - 1);
 }
 
-/* Its copy beyond the device, if it has one. It never has two. */
+/* Its nearest copy beyond the device, if it has one. Only the disk can have a second. */
 static inline frame *page_far_copy(const page *pg) {
     for (tier t = TIER_DEVICE + 1; t < TIERS - 1; t++)
         if (pg->copies[t])
@@ -430,7 +430,7 @@ static inline bool page_is_on_host(const page *pg) {
 }
 
 static inline bool page_is_on_disk(const page *pg) {
-    return pg->copies[TIER_DISK] && !pg->copies[TIER_DEVICE];
+    return pg->copies[TIER_DISK] && page_primary(pg) == pg->copies[TIER_DISK];
 }
 
 /* No kernel can use its contents as they are. */

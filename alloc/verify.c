@@ -12,11 +12,12 @@ static const char *verify_state(const page *pg) {
     const frame *primary = page_primary(pg);
     for (tier t = 0; t < TIERS; t++) {
         const frame *f = pg->copies[t];
-        NEED(!f || t == TIER_DEVICE || f == page_far_copy(pg));
+        NEED(!f || t == TIER_DEVICE || t == TIER_DISK || f == page_far_copy(pg));
         NEED(!f ||
              (f->tier == t && f->owner == pg && f->state == (f == primary ? FRAME_PRIMARY : FRAME_CLEAN)));
     }
     NEED(!page_is_packed(pg) || pg->busy || (!pg->mapped && !pg->holds));
+    NEED(!pg->copies[TIER_DISK] || pg->copies[TIER_DEVICE] || pg->busy || !pg->mapped);
     NEED(!primary || !pg->discarded);
     NEED(pg->busy || pg->live || (!primary && !pg->discarded));
     NEED(pg->busy || !primary || !pg->mapped || pg->mapped == primary);

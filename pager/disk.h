@@ -83,6 +83,8 @@ ebb_status disk_grow(pager *p, size_t pages);
 bool disk_follow_needs(pager *p);
 /* Cuts off the slots that the job does not need now. */
 void disk_shrink(pager *p);
+/* Those of the pages at rest. This one keeps the lock. */
+void disk_drop_clean_copies(pager *p);
 
 /* ---- disk_wear.c ---- */
 
@@ -97,6 +99,9 @@ ebb_status disk_check_wear_to_launch(pager *p);
 void tier_disk_begin_transfer(pager *p, move *m);
 bool tier_disk_transfer_is_done(const pager *p, const move *m);
 bool tier_disk_end_transfer(pager *p, move *m);
+/* An eviction has found whether its page is unchanged. A stale copy on the disk is dropped, unless it is
+ * `to`. */
+void tier_disk_note_verdict(pager *p, const move *m, bool clean);
 /* Gives the error of the page's last read, once. The next fetch then tries again. */
 ebb_status tier_disk_take_error(const pager *p, const page *pg);
 /* Fails with the reason if writes are failing. */

@@ -147,9 +147,7 @@ void pager_trim_disk(pager *p) {
     space *sp = p->sp;
     if (disk_is_needed(p))
         return;
-    LIST_EACH(frame, f, &sp->clean[TIER_DISK], queue)
-        if (!f->owner->busy)
-            page_drop_clean_copy(sp, f);
+    disk_drop_clean_copies(p);
     disk_shrink(p);
     if (sp->disk.count || p->disk.changing || sp->captures)
         return;

@@ -2,8 +2,10 @@
  * move. */
 #include <string.h>
 
+#include "alloc/copies.h"
 #include "base/error.h"
 #include "pager/disk.h"
+#include "policy/disk.h"
 
 enum { SLOTS_AHEAD = 16 }; /* so that few allocations wait for the file system */
 #define SLOTS_KEPT_NS (10 * SECOND)
@@ -108,6 +110,12 @@ void disk_shrink(pager *p) {
     p->disk.changing = false;
 }
 
+void disk_drop_clean_copies(pager *p) {
+    LIST_EACH(frame, f, &p->sp->clean[TIER_DISK], queue)
+        if (!f->owner->busy)
+            page_drop_clean_copy(p->sp, f);
+}
+
 /* Further buffers wait for the frames that the first one's demotions free. */
 static bool lacks_buffer(const pager *p) {
     return disk_is_needed(p) && p->disk.buffer_count < disk_buffers_wanted(p->sp) &&
@@ -118,6 +126,8 @@ bool disk_follow_needs(pager *p) {
     space *sp = p->sp;
     if (!sp->disk.count || p->disk.changing)
         return false;
+    if (!disk_is_needed(p) && disk_is_over(&p->policy))
+        disk_drop_clean_copies(p);
     uint64_t now_ns = sp->drv->now_ns();
     size_t wanted = slots_wanted(p);
     if (wanted + SLOTS_AHEAD >= sp->disk.count && wanted)

@@ -18,7 +18,7 @@ static bool will_be_packed(const pager *p, const page *pg) {
 
 /* To use such a page in place would cost it its copy there. */
 static bool will_be_on_disk(const pager *p, const page *pg) {
-    return pg->busy ? p->sp->disk.copies : page_is_on_disk(pg);
+    return pg->busy ? p->sp->disk.copies : pg->copies[TIER_DISK] && page_is_evicted(pg);
 }
 
 static void claim_page(pager *p, hold *h, page *pg, want how) {

@@ -36,6 +36,7 @@ typedef struct move {
     bool working;               /* a worker has it */
     bool fetch, has_clean_copy; /* any move that does not end on the device counts as an eviction */
     bool demotes;               /* from a tier beyond the device to the disk */
+    bool promotes;              /* the clean copy is the disk's, and `to` is yet to be filled */
     page *page;                 /* NULL once the move is abandoned */
     frame *from, *to;
     stream *owner; /* of the page */

@@ -9,7 +9,6 @@
 #include "pager/disk.h"
 #include "pager/packing.h"
 #include "policy/clean.h"
-#include "policy/disk.h"
 
 enum { FRAMES_TRIED = 3 };
 #define STUCK_NS (200 * MILLISECOND) /* all the moves in transit together take less, on any link */
@@ -97,7 +96,7 @@ static move *open_move(pager *p, page *pg, frame *to) {
     while (m->phase != MOVE_FREE)
         m++;
     m->phase = MOVE_UNMAP;
-    m->queued = m->has_clean_copy = false;
+    m->queued = m->has_clean_copy = m->promotes = false;
     m->copied_on = NULL;
     m->page = pg;
     m->from = page_primary(pg);
@@ -151,10 +150,9 @@ static void give_up(pager *p, move *m) {
  * host now. */
 static void copy_anew(pager *p, move *m) {
     m->phase = MOVE_COPY;
-    if (m->to->tier != TIER_DISK)
-        return;
-    disk_copy_of(m->to)->useful = !disk_note_change(&p->policy, outlook_of(p, m->page));
-    give_up(p, m);
+    tier_disk_note_verdict(p, m, false);
+    if (m->to->tier == TIER_DISK)
+        give_up(p, m);
 }
 
 static bool unmap_step(pager *p, move *m) {
@@ -171,6 +169,8 @@ static bool unmap_step(pager *p, move *m) {
     const clean_sum *summed = &notes_of(p, pg)->clean_sum;
     if (m->fetch || !m->has_clean_copy) {
         m->phase = m->from->tier == TIER_DISK ? MOVE_READ : MOVE_COPY;
+    } else if (m->demotes) {
+        m->phase = MOVE_MAP;
     } else if (summed->from_byte <= m->from_byte && m->to_byte <= summed->to_byte) {
         m->phase = MOVE_COMPARE;
         m->from_byte = summed->from_byte;
@@ -237,15 +237,14 @@ static void after_queued_step(pager *p, move *m) {
     }
     bool clean = m->has_clean_copy && !memcmp(sum, notes_of(p, m->page)->clean_sum.sum, sizeof sum);
     clean_note_verdict(&p->policy, outlook_of(p, m->page), clean);
-    p->totals.unchanged_bytes += clean ? m->to_byte - m->from_byte : 0;
+    p->totals.unchanged_bytes += clean && !m->promotes ? m->to_byte - m->from_byte : 0;
     if (!clean) {
         copy_anew(p, m);
         return;
     }
     count_unchanged(p, p->sp->page_bytes);
-    if (m->to->tier == TIER_DISK)
-        disk_copy_of(m->to)->useful = true;
-    m->phase = MOVE_MAP;
+    tier_disk_note_verdict(p, m, true);
+    m->phase = m->promotes ? MOVE_COPY : MOVE_MAP;
 }
 
 static void after_transfer(pager *p, move *m) {
@@ -429,11 +428,9 @@ bool move_begin_fetch(pager *p, page *pg) {
     if (!to)
         return false;
     move *m = open_move(p, pg, to);
-    if (m->from->tier != TIER_DISK)
-        m->has_clean_copy = p->moves.can_sum && packing_keeps(p, pg) &&
-                            clean_copy_is_worthwhile(&p->policy, outlook_of(p, pg));
-    else if (!(m->has_clean_copy = !disk_promotes(&p->policy)))
-        disk_copy_of(m->from)->useful = true;
+    m->has_clean_copy =
+        m->from->tier == TIER_DISK ||
+        (p->moves.can_sum && packing_keeps(p, pg) && clean_copy_is_worthwhile(&p->policy, outlook_of(p, pg)));
     return advance(p, m);
 }
 
@@ -453,13 +450,15 @@ static bool send_away(pager *p, page *pg, frame *to) {
         frame_take(p->sp, to, pg);
         pg->copies[to->tier] = NULL;
     }
-    page_drop_clean_copies(p->sp, pg); /* they may be stale, and nothing will show it */
+    for (tier t = TIER_DEVICE + 1; t < TIER_DISK; t++)
+        page_drop_clean_copy_in(p->sp, pg, t);
     if (to->tier == TIER_HOST)
         p->moves.evicted_ns = p->sp->drv->now_ns();
     if (pg->copies[TIER_DEVICE])
         clean_note_eviction(&p->policy, outlook_of(p, pg));
     move *m = open_move(p, pg, to);
-    m->has_clean_copy = is_clean_copy;
+    m->has_clean_copy = is_clean_copy || pg->copies[TIER_DISK];
+    m->promotes = m->has_clean_copy && !is_clean_copy;
     return advance(p, m);
 }
 
@@ -467,7 +466,7 @@ static bool send_away(pager *p, page *pg, frame *to) {
 bool move_begin_evict(pager *p, page *pg) {
     if (!can_evict(p, pg))
         return false;
-    if (pg->copies[TIER_DISK])
+    if (packing_leaves_for_disk(p, pg))
         return send_away(p, pg, pg->copies[TIER_DISK]);
     for (tier t = packing_first_tier(p, pg); t < TIER_DISK && can_evict(p, pg); t++) {
         frame *to =

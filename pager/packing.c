@@ -10,14 +10,23 @@ unsigned packing_most_chunks(const pager *p) {
     return share > 0 ? (unsigned)(share * FRAME_CHUNKS) : 0;
 }
 
+/* Those whose page has no other copy beyond the device. */
+static size_t sole_disk_copies(const space *sp) {
+    size_t count = sp->disk.copies;
+    LIST_EACH(frame, f, &sp->clean[TIER_DISK], queue)
+        count -= page_far_copy(f->owner) != f;
+    return count;
+}
+
 packed_census packing_census(const pager *p) {
     const space *sp = p->sp;
     const store *device = store_of(sp, TIER_PACKED_DEVICE), *host = store_of(sp, TIER_PACKED_HOST);
     size_t raw_on_host = excess(pinning_frames_in_use(sp), host->frames);
+    size_t on_disk = sole_disk_copies(sp);
     return (packed_census){.frame_limit = sp->frame_limit,
-                           .bare_pages =
-                               excess(frames_for_pages(sp, sp->used_pages),
-                                      device->copies + host->copies + raw_on_host + sp->disk.copies),
+                           .bare_pages = excess(frames_for_pages(sp, sp->used_pages),
+                                                device->copies + host->copies + raw_on_host + on_disk),
+                           .on_disk = on_disk,
                            .on_host = host->copies,
                            .device_frames = (double)store_used_chunks(device) / FRAME_CHUNKS,
                            .host_frames = (double)store_used_chunks(host) / FRAME_CHUNKS};
@@ -56,9 +65,24 @@ tier packing_first_tier(const pager *p, const page *pg) {
     return on_device ? TIER_PACKED_DEVICE : TIER_PACKED_HOST;
 }
 
+/* How many more pages the memory could take. */
+static size_t room_for(const pager *p, const packed_census *census, bool packed) {
+    size_t host_frames = excess(disk_free_frames(p->sp), disk_free_frames_wanted(p->sp));
+    return packed ? packing_room(&p->policy, census, host_frames) : host_frames;
+}
+
+bool packing_leaves_for_disk(const pager *p, const page *pg) {
+    if (!pg->copies[TIER_DISK] || page_far_copy(pg)->tier != TIER_DISK)
+        return false;
+    packed_census census = packing_census(p);
+    return (p->host.full && !p->sp->spare_host_count) ||
+           !disk_promotes(&p->policy, page_number(p, pg), room_for(p, &census, suits(p, pg)),
+                          p->sp->used_pages);
+}
+
 bool packing_needs_host_frame(const pager *p, const page *pg) {
     tier t = packing_first_tier(p, pg);
-    if (pg->copies[TIER_DISK] ||
+    if (packing_leaves_for_disk(p, pg) ||
         (t == TIER_PACKED_DEVICE && (has_room(p, pg, t) || p->moves.evicting > p->moves.demoting)))
         return false;
     return !pg->copies[TIER_HOST] && (t == TIER_HOST || !has_room(p, pg, TIER_PACKED_HOST));
@@ -100,8 +124,7 @@ void packing_review(pager *p) {
     packed_census census = packing_census(p);
     packing_note_census(&p->policy, &census);
     if (sp->disk.count)
-        disk_note_room(&p->policy, packing_room(&p->policy, &census,
-                                                excess(disk_free_frames(sp), disk_free_frames_wanted(sp))));
+        disk_note_census(&p->policy, census.on_disk, room_for(p, &census, p->policy.packing.on));
     p->packing.most_limit_bytes =
         max_of(stores_in_use(sp) ? p->packing.most_limit_bytes : 0, sp->limit_bytes);
 }

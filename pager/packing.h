@@ -14,6 +14,8 @@ bool packing_must_shrink(const pager *p, tier t);
 
 /* For a page on the device. The tier may lack room, and the next one then serves. */
 tier packing_first_tier(const pager *p, const page *pg);
+/* Whether it falls back on its copy on the disk, since memory has no room for it. */
+bool packing_leaves_for_disk(const pager *p, const page *pg);
 /* Whether its eviction has to wait for a host frame. */
 bool packing_needs_host_frame(const pager *p, const page *pg);
 /* Whether a page that is being fetched should keep its far copy, if that is likely to stay clean. */

@@ -1,15 +1,19 @@
 #include "pager/spill.h"
 
 #include "pager/packing.h"
+#include "policy/disk.h"
 
 /* Reasons to leave, the weakest first. */
 enum { CLAIMED, IN_USE, IDLE, ASKED };
 
+static bool is_idle(const policy *pol, const outlook *o) {
+    return pol->needs_disk && pol->disk.pages ? disk_finds_idle(pol, o) : packing_finds_idle(pol, o);
+}
+
 static unsigned reason_of(const pager *p, const page *pg) {
     if (!pg->claims && (notes_of(p, pg)->request == REQUEST_HOST || p->placement == EBB_PLACEMENT_CPU))
         return ASKED;
-    uint64_t unused = policy_distance(&p->policy, p->policy.clock - outlook_of(p, pg)->used_at);
-    return pg->claims ? CLAIMED : unused > packing_window(&p->policy) ? IDLE : IN_USE;
+    return pg->claims ? CLAIMED : is_idle(&p->policy, outlook_of(p, pg)) ? IDLE : IN_USE;
 }
 
 /* A store that is too large first drops its clean copies and closes its holes. Once packing is off, the pages

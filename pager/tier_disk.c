@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "pager/disk.h"
 #include "pager/tiers.h"
+#include "policy/disk.h"
 
 static frame *take(pager *p, const page *pg, tier in) {
     (void)pg, (void)in;
@@ -148,7 +149,7 @@ bool tier_disk_end_transfer(pager *p, move *m) {
     *(t->writes ? &p->totals.bytes_to_disk : &p->totals.bytes_from_disk) +=
         t->error ? 0 : round_up(t->bytes, FILE_ALIGNMENT);
     if (!t->writes) {
-        packing_note_unchanged(&p->policy, (stretch){.link_time = DISK_READ_CREDIT});
+        disk_note_read(&p->policy);
         copy->error = t->error;
     } else if (t->error) {
         p->disk.write_error = t->error;
@@ -160,6 +161,15 @@ bool tier_disk_end_transfer(pager *p, move *m) {
         slots_note_written(p->sp, copy, t->bytes, t->checksum);
     }
     return !t->error;
+}
+
+void tier_disk_note_verdict(pager *p, const move *m, bool clean) {
+    frame *f = writes(m) ? m->to : m->page->copies[TIER_DISK];
+    if (!f)
+        return;
+    disk_copy_of(f)->useful = clean || !disk_note_change(&p->policy, outlook_of(p, m->page));
+    if (!clean && f != m->to)
+        page_drop_clean_copy(p->sp, f);
 }
 
 ebb_status tier_disk_take_error(const pager *p, const page *pg) {

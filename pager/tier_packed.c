@@ -158,6 +158,7 @@ static bool end_pack(pager *p, const move *m) {
     if (fits) {
         store_resize(sp, packed_copy_of(m->to), (unsigned)chunks);
         store_note_filled(sp, packed_copy_of(m->to));
+        packed_copy_of(m->to)->summed = m->page->copies[TIER_DISK]; /* the two have the same bytes */
     }
     p->totals.packed_to_bytes += fits ? m->to->bytes : 0;
     return fits;

@@ -1,5 +1,7 @@
 #include "policy/disk.h"
 
+#include "policy/packing.h"
+
 /* Like page_scatter, but unrelated to it, which divides the remaining pages between the two stores. */
 static unsigned scatter(size_t number) {
     return (unsigned)(number * UINT64_C(0x6a09e667f3bcc909) >> 56);
@@ -18,13 +20,6 @@ uint64_t disk_rank(const policy *pol, const page_view *view, bool transient) {
     return UINT64_C(1) << 63 | floor_log2(distance + unused) / 2 << 8 | scatter(view->number);
 }
 
-void disk_note_demotion(policy *pol) {
-    promotion *up = &pol->promotion;
-    up->setbacks = (unsigned)min_of(up->setbacks + up->tried, MOST_PROMOTION_SETBACKS);
-    up->tried = false;
-    up->left = up->least_room = 0;
-}
-
 /* A first change may be the loading of a weight, or only show that the page was a poor choice. */
 bool disk_note_change(const policy *pol, outlook *o) {
     bool again = o->rewritten;
@@ -32,24 +27,44 @@ bool disk_note_change(const policy *pol, outlook *o) {
     return again || pol->found_dirty > pol->found_clean;
 }
 
-/* Room that a peak in each period takes back would have the same pages written again and again. */
-void disk_note_room(policy *pol, size_t pages) {
-    promotion *up = &pol->promotion;
-    up->least_room = min_of(up->least_room, pages);
-    if (pol->forecast.now < up->window_end)
-        return;
-    uint64_t period = max_of(forecast_period(&pol->forecast), pol->packing.longest_period);
-    up->window_end =
-        pol->forecast.now + max_of(PROMOTION_PERIODS * period, (uint64_t)PROMOTION_RECORDS << up->setbacks);
-    up->left =
-        excess(up->least_room, PROMOTION_MARGIN_PAGES) * 3 / 4; /* they take more until they are packed */
-    up->least_room = pages;
+/* At first only those that a demotion would choose last, so that the rest stay scattered. If that leaves room
+ * for a whole round, the others of them are not in use. */
+bool disk_promotes(const policy *pol, size_t number, size_t room, size_t job_pages) {
+    const disk_rounds *r = &pol->disk;
+    return room > PROMOTION_MARGIN_PAGES &&
+           (r->full_at < r->began_at[1] ||
+            (256 - scatter(number)) * job_pages >= 256 * excess(r->pages, room));
 }
 
-bool disk_promotes(policy *pol) {
-    promotion *up = &pol->promotion;
-    if (!up->left)
-        return false;
-    up->left--;
-    return up->tried = true;
+void disk_note_read(policy *pol) {
+    disk_rounds *r = &pol->disk;
+    packing_note_unchanged(pol, (stretch){.link_time = DISK_READ_CREDIT});
+    if (++r->reads < r->pages)
+        return;
+    r->reads = 0;
+    r->seeks_idle = true;
+    for (size_t i = DISK_IDLE_ROUNDS; i > 0; i--)
+        r->began_at[i] = r->began_at[i - 1];
+    r->began_at[0] = pol->clock;
+}
+
+bool disk_finds_idle(const policy *pol, const outlook *o) {
+    return o->used_at < pol->disk.began_at[DISK_IDLE_ROUNDS] && packing_finds_idle(pol, o);
+}
+
+bool disk_is_over(const policy *pol) {
+    const disk_rounds *r = &pol->disk;
+    uint64_t records = max_of(DISK_IDLE_PERIODS * pol->packing.longest_period, RECENT_TOUCHES);
+    return r->needed_at && pol->forecast.now - r->needed_at > records << r->setbacks;
+}
+
+void disk_note_census(policy *pol, size_t on_disk, size_t room) {
+    disk_rounds *r = &pol->disk;
+    r->pages = on_disk;
+    if (room <= 2 * PROMOTION_MARGIN_PAGES)
+        r->full_at = pol->clock;
+    if (!pol->needs_disk)
+        return;
+    r->setbacks = (unsigned)min_of(r->setbacks + disk_is_over(pol), MOST_DISK_SETBACKS);
+    r->needed_at = pol->forecast.now;
 }

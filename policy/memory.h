@@ -48,13 +48,14 @@ typedef struct packing {
 } packing;
 
 /* See policy/disk.h. */
-typedef struct promotion {
-    size_t left;       /* pages that may still leave the disk in this window */
-    size_t least_room; /* in pages, throughout it */
-    uint64_t window_end;
-    unsigned setbacks; /* times that pages had to go back; each doubles the least window */
-    bool tried;        /* since the last of those */
-} promotion;
+typedef struct disk_rounds {
+    size_t pages, reads; /* that have no other far copy, and that were read in this round */
+    uint64_t began_at[DISK_IDLE_ROUNDS + 1]; /* by the clock, this round first */
+    uint64_t full_at;                        /* by the clock, when the memory last had no room */
+    bool seeks_idle;                         /* the host may have idle pages */
+    uint64_t needed_at;                      /* the last record at which the job needed the disk */
+    unsigned setbacks; /* times that it needed it again, after its copies were given up */
+} disk_rounds;
 
 typedef struct policy {
     forecast forecast;
@@ -75,7 +76,7 @@ typedef struct policy {
     double unchanged_share; /* of recent evictions */
     packing packing;
     bool needs_disk; /* the job is larger than the device and the host hold raw */
-    promotion promotion;
+    disk_rounds disk;
     struct {
         uint64_t until, next, gap; /* by the clock */
     } audition;

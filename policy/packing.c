@@ -69,6 +69,8 @@ void packing_note_launch(policy *pol, size_t pages) {
 bool packing_is_earned(const policy *pol, size_t excess_pages, uint64_t page_link_ns) {
     const packing *k = &pol->packing;
     double launches_time = k->raw.launches * (double)PACKED_LAUNCH_NS / (double)(page_link_ns + 1);
+    if (pol->needs_disk && !k->setbacks)
+        return !k->on;
     return !k->on && excess_pages && forecast_period(&pol->forecast) &&
            k->credit >= (double)((excess_pages + BURST_PAGES) << k->setbacks) &&
            k->raw.link_time > launches_time;
@@ -96,6 +98,10 @@ uint64_t packing_window(const policy *pol) {
     return max_of(RESERVE_PERIODS * pol->packing.longest_period, RECENT_TOUCHES);
 }
 
+bool packing_finds_idle(const policy *pol, const outlook *o) {
+    return policy_distance(pol, pol->clock - o->used_at) > packing_window(pol);
+}
+
 void packing_note_excess(policy *pol, size_t excess_pages) {
     packing *k = &pol->packing;
     if (excess_pages)
@@ -120,7 +126,10 @@ void packing_note_survey(policy *pol, const situation *s, size_t pending) {
     k->coming += (coming - k->coming) / SURVEYS_AVERAGED;
     size_t ring =
         max_of(s->lookahead + PAGES_IN_TURN, max_of(pending, k->most_launched) + PAGES_BESIDE_LAUNCH);
-    k->reserves[0] = max_of(k->reserves[0], (size_t)(k->hot + k->coming) + ring);
+    if (pol->needs_disk)
+        k->reserves[0] = k->reserves[1] = (size_t)k->hot + ring;
+    else
+        k->reserves[0] = max_of(k->reserves[0], (size_t)(k->hot + k->coming) + ring);
     k->most_launched = 0;
 }
 
@@ -136,10 +145,8 @@ static double surplus(const policy *pol, const packed_census *c) {
 }
 
 size_t packing_room(const policy *pol, const packed_census *c, size_t host_frames) {
-    if (!pol->packing.on || !c->on_host)
-        return host_frames + (pol->packing.on ? (size_t)fmax(surplus(pol, c), 0) : 0);
-    return (size_t)fmax(
-        ((double)host_frames + surplus(pol, c)) * (double)c->on_host / fmax(c->host_frames, 1), 0);
+    double pages_per_frame = c->on_host ? (double)c->on_host / fmax(c->host_frames, 1) : 1;
+    return (size_t)fmax(((double)host_frames + surplus(pol, c)) * pages_per_frame, 0);
 }
 
 bool packing_suits(const policy *pol, const outlook *o) {

@@ -8,10 +8,13 @@
  * The turns also slow each launch, so the link must be taking longer than that. And since this is only an
  * estimate, packing stops once the launches have fallen too far behind the pace that they had without it.
  *
- * Beside the disk, none of that counts: each page that packing keeps in memory spares a far slower read.
+ * Beside the disk, none of that counts, and it starts at once: each page that it keeps in memory spares a far
+ * slower read.
  *
  * The device's frames are then the store, and a reserve for raw pages. Those are the hot pages, which are
- * used all the time, and a ring through which the others pass. */
+ * used all the time, and a ring through which the others pass. The reserve covers the recent peaks, except
+ * beside the disk: a frame that waits for a peak costs a read there, far more than a store that has to
+ * shrink. */
 #ifndef EBB_POLICY_PACKING_H
 #define EBB_POLICY_PACKING_H
 
@@ -34,6 +37,7 @@ void packing_start(policy *pol, size_t used_pages);
 bool packing_auditions(policy *pol);
 /* The records after which a page that was not used is idle, or a job that has fit stays so. */
 uint64_t packing_window(const policy *pol);
+bool packing_finds_idle(const policy *pol, const outlook *o);
 /* Before each survey. It stops for a job that has fit for some periods. */
 void packing_note_excess(policy *pol, size_t excess_pages);
 /* Also takes all its credit. */
@@ -45,6 +49,7 @@ void packing_note_survey(policy *pol, const situation *s, size_t pending);
 typedef struct packed_census {
     size_t frame_limit;
     size_t bare_pages;                 /* on the device, with no other copy */
+    size_t on_disk;                    /* pages with no other copy beyond the device */
     size_t on_host;                    /* packed copies */
     double device_frames, host_frames; /* that those fill */
 } packed_census;
@@ -53,7 +58,7 @@ typedef struct packed_census {
 size_t packing_most_frames(const policy *pol, size_t frame_limit);
 /* Before each survey. */
 void packing_note_census(policy *pol, const packed_census *c);
-/* How many more pages the device's store and so many host frames can take. */
+/* While it is on: how many more pages the device's store and so many host frames can take. */
 size_t packing_room(const policy *pol, const packed_census *c, size_t host_frames);
 bool packing_suits(const policy *pol, const outlook *o);
 /* Whether the page with this number belongs in the device's store, given where its packed copy is, if

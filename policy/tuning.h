@@ -124,12 +124,11 @@ enum {
 
 /* ---- The disk ---- */
 enum {
-    DISK_IDLE_PERIODS = 4,   /* a page that was not used for so long is not changing either */
-    DISK_READ_CREDIT = 16,   /* towards packing: about as many pages cross the link in the time of a read */
-    PROMOTION_PERIODS = 2,   /* for which room must have lasted, so that it has seen the job's peak */
-    PROMOTION_RECORDS = 256, /* at least, since the cursor may be following one layer */
-    PROMOTION_MARGIN_PAGES = 2,  /* pages in transit make the room vary by as much */
-    MOST_PROMOTION_SETBACKS = 16 /* a rare peak then costs a write in thousands of periods */
+    DISK_IDLE_PERIODS = 4, /* a page that was not used for so long is not changing either */
+    DISK_READ_CREDIT = 16, /* towards packing: about as many pages cross the link in the time of a read */
+    DISK_IDLE_ROUNDS = 2,  /* pages that move in or out of memory may be read twice in a period */
+    PROMOTION_MARGIN_PAGES = 2, /* pages in transit make the room vary by as much */
+    MOST_DISK_SETBACKS = 16     /* a rare peak then costs a write in thousands of periods */
 };
 
 /* ---- Pinning ahead, which takes some twenty times as long as a copy ---- */

@@ -112,14 +112,6 @@ static void free_most(worker *me) {
     pthread_mutex_unlock(&budgets_mutex);
 }
 
-/* The job is too random to earn them. */
-static void promote_by_force(void) {
-    device *dev = started_device(0);
-    device_lock(dev);
-    dev->pager->policy.promotion.left = 4;
-    device_unlock(dev);
-}
-
 void act_with_disk(worker *me) {
     uint64_t choice = started_device(0) ? draw(me, 1000) : 1000;
     if (choice < 1) {
@@ -132,9 +124,7 @@ void act_with_disk(worker *me) {
     } else if (choice < 9) {
         ebb_no_paging_begin();
         ebb_no_paging_end();
-    } else if (choice < 20) {
-        promote_by_force();
-    } else if (choice < 24) {
+    } else if (choice < 13) {
         vary_budgets(me);
     } else {
         slot *s = &model.slots[draw(me, draw(me, 2) ? SLOTS : SLOTS / 8)];

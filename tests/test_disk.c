@@ -185,6 +185,41 @@ START_TEST(pages_come_back_to_memory_that_has_come_free) {
     ck_assert_uint_eq(stats_of(0).bytes_from_disk, read_bytes);
 }
 
+/* The weights that come back to memory between two peaks keep their copies. */
+START_TEST(a_peak_that_comes_back_writes_no_weight_again) {
+    configure();
+    OK(ebb_configure("packing", _i ? "on" : "off"));
+    job_start();
+    add_weights(WEIGHTS);
+    for (size_t round = 0; round < 24; round++) {
+        sweep peak = {.bytes = CARD / 2 * TINY_PAGE, .tag = packing_tag(round), .writes = true};
+        OK(ebb_alloc(0, peak.bytes, NULL, (void **)&peak.block));
+        OK(run_sweep(peak, EBB_USE_COMPLETE));
+        OK(ebb_free(peak.block));
+        OK(ebb_trim(0));
+        read_weights(8);
+    }
+    ck_assert_uint_le(stats_of(0).bytes_to_disk, WEIGHTS * TINY_PAGE * 3 / 4);
+}
+
+START_TEST(a_page_that_changes_on_the_host_loses_its_copy) {
+    configure();
+    OK(ebb_configure("packing", "off"));
+    job_start();
+    add_weights(WEIGHTS);
+    free_weights_down_to(IN_MEMORY - 6);
+    add_weights(1); /* its use ends the quarantine */
+    read_weights(3);
+    for (size_t i = 0; i < weight_count; i++) { /* more than the card holds */
+        OK(ebb_pin(weights[i].block));
+        OK(rewrite_weight(i, packing_tag(WEIGHTS + i)));
+    }
+    for (size_t i = 0; i < weight_count; i++)
+        OK(ebb_unpin(weights[i].block));
+    add_weights(2 * HOST); /* these send them back */
+    read_weights(1);
+}
+
 /* ---- Budgets that fall ---- */
 
 static void read_for_seconds(int seconds) {
@@ -542,6 +577,8 @@ void add_disk_tests(Suite *suite) {
     tcase_add_test(tests, a_block_must_fit_the_memory);
     tcase_add_test(tests, a_launch_must_fit_the_memory);
     tcase_add_test(tests, pages_come_back_to_memory_that_has_come_free);
+    tcase_add_loop_test(tests, a_peak_that_comes_back_writes_no_weight_again, 0, 2);
+    tcase_add_test(tests, a_page_that_changes_on_the_host_loses_its_copy);
     tcase_add_loop_test(tests, it_takes_what_a_falling_budget_gives_up, 0, FALLS);
     tcase_add_loop_test(tests, a_job_that_has_filled_it_outlasts_a_falling_budget, 0, 2 * FALLS);
     tcase_add_loop_test(tests, it_outlasts_a_host_with_nothing_to_give, 0, 4);

@@ -7,7 +7,7 @@
 
 #define PACKED_SHARE 0.71
 #define WORKING_BYTES (512.0 * MIB)
-enum { WARM_STEPS = 12, MEASURED_STEPS = 2 };
+enum { WARM_STEPS = 2, MEASURED_STEPS = 2 };
 
 typedef struct outcome {
     double seconds, read_bytes, written_bytes; /* in a step */
@@ -80,6 +80,38 @@ START_TEST(weights_are_written_once_and_read_at_the_rate_of_the_disk) {
     ck_assert_double_le(o.first_written_bytes, PACKED_SHARE * o.peak_bytes);
 }
 
+/* Each weight is written again, as transformers does. A launch then needs half of the card. */
+START_TEST(decoding_soon_forgets_how_it_began) {
+    start(55, 3 * GIB, 3 * GIB);
+    model_init(&net, 32, 4096, 11008, 2);
+    double weight_bytes = (double)stats_now().live_bytes[EBB_SIZES_ALL].current;
+    for (size_t n = 0; n < net.layers * MATRICES; n++)
+        launch(1, &net.weights[n / MATRICES][n % MATRICES].value, 1, 1, 50000, 1.05);
+    for (size_t i = 0; i < 2; i++) { /* the second ends the quarantine of the first */
+        tensor result = new_tensor(i ? MIB : 3 * GIB / 2);
+        launch(2, &result, 1, 1, 1000000, 25);
+        OK(ebb_free(result.pointer));
+    }
+    outcome o = measure(decode, WARM_STEPS);
+    double beyond_bytes = PACKED_SHARE * weight_bytes - 6.0 * GIB + WORKING_BYTES;
+    printf("simulated decode from the disk, after a peak: %.3f s, %.2f GiB read a step (%.2f), %.2f GiB "
+           "written in all\n",
+           o.seconds, o.read_bytes / GIB, o.read_bytes / beyond_bytes, o.first_written_bytes / GIB);
+    fflush(stdout);
+    ck_assert_double_le(o.read_bytes, 1.05 * beyond_bytes);
+    ck_assert_double_eq(o.written_bytes, 0);
+}
+
+START_TEST(a_model_that_is_idle_makes_way) {
+    static model idle;
+    start(55, 2 * GIB, 2 * GIB);
+    model_init(&net, 8, 4096, 11008, 2);
+    model_init(&idle, 12, 4096, 11008, 2);
+    for (int i = 0; i < 4; i++)
+        infer(&idle, 1);
+    ck_assert_double_eq(measure(decode, 48).read_bytes, 0);
+}
+
 /* The bound is for a fifth of the state, which is read and written once in each step. */
 START_TEST(training_stays_near_the_time_of_the_disk) {
     const sim_options rates = sim_defaults();
@@ -98,12 +130,14 @@ START_TEST(training_stays_near_the_time_of_the_disk) {
            _i ? "half" : "a fifth", o.seconds, time, o.read_bytes / GIB, o.written_bytes / GIB,
            peak_bytes / GIB);
     fflush(stdout);
-    ck_assert_double_le(time, 1.5);
+    ck_assert_double_le(time, _i ? 1.15 : 0.3);
 }
 
 void add_disk_tests(Suite *suite) {
     TCase *tests = add_case(suite, "disk");
     tcase_add_loop_test(tests, weights_are_written_once_and_read_at_the_rate_of_the_disk, 0,
                         sizeof readers / sizeof *readers);
+    tcase_add_test(tests, decoding_soon_forgets_how_it_began);
+    tcase_add_test(tests, a_model_that_is_idle_makes_way);
     tcase_add_loop_test(tests, training_stays_near_the_time_of_the_disk, 0, 2);
 }

@@ -30,6 +30,16 @@ def test_bytes_moved_stay_near_the_optimum(
     assert step["step_bytes_to_host"] / optimum <= most_out
 
 
+def test_decoding_reads_only_what_the_memory_cannot_hold() -> None:
+    """The trace sets each weight up twice, so some are written twice. It then has a prompt and twelve tokens."""
+    flags = "--predict --json --budget 3GiB --host-budget 3GiB --disk-budget 26GiB --packs-to 0.71"
+    command = [REPLAY, RECORDED_TRACES / "decode.trace.gz", *flags.split()]
+    run = json.loads(subprocess.run(command, env=environment(), capture_output=True, check=True).stdout)
+    packed_bytes = 0.71 * run["peak_live_bytes"]
+    assert run["step_bytes_from_disk"] <= 1.05 * (packed_bytes - 5.5 * 2**30)
+    assert run["bytes_to_disk"] <= 1.15 * packed_bytes
+
+
 @pytest.mark.parametrize("trace", sorted(RECORDED_TRACES.glob("*.gz")), ids=lambda path: path.name)
 def test_the_summarys_estimate_is_near_the_time_that_a_step_lost(trace: Path) -> None:
     """At 60% of the peak, on a card with a quarter of the recorded one's speed and a slow link."""
