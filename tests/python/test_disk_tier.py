@@ -110,7 +110,8 @@ for _ in range(4):
 print(json.dumps(vars(ebbtide.stats())))
 """
     Path("job.py").write_text(program)
-    ran = ebbtide("run", "--disk-budget", "1GiB", "--disk-dir", "pages", "job.py", **BUDGETS)
+    flags = "--disk-budget 1GiB --disk-dir pages --no-packing"  # packed, its zeros would all fit the memory
+    ran = ebbtide("run", *flags.split(), "job.py", **BUDGETS)
     assert ran.stderr.count(f"without a name in {directory}/pages") == 1 and os.listdir("pages") == []
     stats = json.loads(ran.stdout)
     assert (256 - 164) * MIB <= stats["disk_raw_bytes"] < stats["disk_bytes"] <= stats["peak_disk_bytes"]

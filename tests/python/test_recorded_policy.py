@@ -31,7 +31,7 @@ def test_bytes_moved_stay_near_the_optimum(
 
 
 def test_decoding_reads_only_what_the_memory_cannot_hold() -> None:
-    """The trace sets each weight up twice, so some are written twice. It then has a prompt and twelve tokens."""
+    """The trace sets each weight up twice, so some are written twice."""
     flags = "--predict --json --budget 3GiB --host-budget 3GiB --disk-budget 26GiB --packs-to 0.71"
     command = [REPLAY, RECORDED_TRACES / "decode.trace.gz", *flags.split()]
     run = json.loads(subprocess.run(command, env=environment(), capture_output=True, check=True).stdout)
