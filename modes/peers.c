@@ -20,8 +20,8 @@ static ebb_status grant(device *dev, int peer) {
     if (has_access(dev, peer))
         return EBB_OK;
     sp->access_mask |= bit;
-    ebb_status status = frames_widen_access(sp);
-    if (status) {
+    ebb_status status = pager_await_fills(dev->pager); /* their pages are mapped, and busy for long */
+    if (status || (status = frames_widen_access(sp))) {
         sp->access_mask &= has_access(dev, peer) ? UINT32_MAX : ~bit;
         return status;
     }

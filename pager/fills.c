@@ -2,6 +2,7 @@
 
 #include "alloc/frames.h"
 #include "base/error.h"
+#include "pager/moves.h"
 
 static move *find_fill(pager *p, const page *pg) {
     for (move *m = p->moves.each; m < p->moves.each + MOVES; m++)
@@ -20,9 +21,9 @@ static bool suits(const pager *p, const hold *h) {
  * that work must wait neither for the host, nor on another stream for this very launch. */
 static bool is_sure_to_run(pager *p, const stream *st) {
     space *sp = p->sp;
-    return sp->stream_count <= STREAM_BITS && !sp->open_uses && !p->packing.blockers &&
-           tracker_done(sp, &sp->open_work) && tracker_done(sp, &p->packing.blocking_work) &&
-           tracker_done(sp, &(tracker){sp->clock, ~st->bit});
+    return sp->stream_count <= STREAM_BITS && !sp->open_uses && !p->packing.blockers && !p->moves.abandoned &&
+           !moves_find_stuck(p) && tracker_done(sp, &sp->open_work) &&
+           tracker_done(sp, &p->packing.blocking_work) && tracker_done(sp, &(tracker){sp->clock, ~st->bit});
 }
 
 static ebb_status queue_wait(pager *p, const hold *h, move *m) {
@@ -64,6 +65,13 @@ bool fills_follow(pager *p, const hold *h, page *pg) {
 bool fills_starve_a_stream(pager *p) {
     for (move *m = p->moves.each; m < p->moves.each + MOVES; m++)
         if (m->queued && m->follower && tracker_done(p->sp, &m->follower_work))
+            return true;
+    return false;
+}
+
+bool fills_any_mapped_early(const pager *p) {
+    for (const move *m = p->moves.each; m < p->moves.each + MOVES; m++)
+        if (m->queued && m->page && m->page->mapped == m->to)
             return true;
     return false;
 }

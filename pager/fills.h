@@ -13,5 +13,6 @@
 bool fills_follow(pager *p, const hold *h, page *pg);
 /* Whether some stream has nothing left to do but wait for a fill. */
 bool fills_starve_a_stream(pager *p);
+bool fills_any_mapped_early(const pager *p);
 
 #endif

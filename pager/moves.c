@@ -366,17 +366,22 @@ bool moves_advance(pager *p) {
     return false;
 }
 
+static bool may_abandon(const move *m) {
+    return !tier_is_packed(m->from->tier) && !m->follower;
+}
+
 move *moves_find_stuck(pager *p) {
     uint64_t now_ns = p->sp->drv->now_ns();
-    for (move *m = p->moves.each; m < p->moves.each + MOVES; m++)
+    move *found = NULL;
+    for (move *m = p->moves.each; m < p->moves.each + MOVES && !(found && may_abandon(found)); m++)
         if (m->queued && m->page && !m->working && excess(now_ns, m->queued_ns) > STUCK_NS)
-            return m;
-    return NULL;
+            found = m;
+    return found;
 }
 
 bool move_abandon(pager *p, move *m) {
     page *pg = m->page;
-    if (tier_is_packed(m->from->tier) || m->follower)
+    if (!may_abandon(m))
         return false;
     m->working = true;
     bool mapped = !page_map(p->sp, pg, m->from);

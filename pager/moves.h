@@ -41,7 +41,7 @@ bool move_can_demote(pager *p, page *pg);
 bool move_begin_demote(pager *p, page *pg);
 
 /* A move whose queued step does not run, or NULL. The driver has few queues, and may put our stream behind
- * one that waits for the host. */
+ * one that waits for the host. Those that can be abandoned come first. */
 move *moves_find_stuck(pager *p);
 /* Gives its page the old frame back, unless that is packed or a stream follows the move. No move begins until
  * the step has ended. Drops the lock. */

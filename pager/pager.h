@@ -171,6 +171,9 @@ bool patience_spent(pager *p, patience *pt);
 void pager_note_cleared(pager *p, obstacle gone);
 /* Names an obstacle that a caller has given up on, or gives NULL. */
 const char *pager_stuck_on(const pager *p);
+/* Waits until no page is mapped to a frame that is still being filled. Fails once patience is
+ * spent. */
+ebb_status pager_await_fills(pager *p);
 /* In lockstep, lets the pager catch up with the caller's clock. May drop the lock. */
 void pager_catch_up(pager *p);
 

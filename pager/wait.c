@@ -101,3 +101,15 @@ ebb_status pager_wait_unless_stuck(pager *p, patience *pt) {
     pt->thorough = true;
     return patience_spent(p, pt) && pt->obstacle != OBSTACLE_WORK ? patience_fail(p, pt) : pager_wait(p, pt);
 }
+
+/* It takes the steps itself, since the workers may have ended. */
+ebb_status pager_await_fills(pager *p) {
+    patience pt = {.thorough = true};
+    ebb_status status = EBB_OK;
+    p->holds.awaiting_open++; /* or new ones could begin as fast as they end */
+    while (!status && fills_any_mapped_early(p))
+        if (in_lockstep(p) || !moves_advance(p))
+            status = patience_spent(p, &pt) ? patience_fail(p, &pt) : pager_wait(p, &pt);
+    p->holds.awaiting_open--;
+    return status;
+}

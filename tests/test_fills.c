@@ -1,5 +1,6 @@
 /* Launches that wait on the card for pages which are still being fetched. */
 #include "device/library.h"
+#include "lifecycle/lifecycle.h"
 #include "pager/pager.h"
 #include "tests/machine.h"
 #include "tests/spy.h"
@@ -43,6 +44,7 @@ static void launch_on_both(ebb_use_desc desc, sweep first, sweep second) {
 static void start_slow_link(const char *check) {
     sim_options options = sim_defaults();
     options.timed = true;
+    options.devices = 2;
     options.in_bytes_per_s = 1e9;
     machine_start(&options, "64MiB", "64MiB");
     OK(ebb_configure("check", check));
@@ -122,6 +124,76 @@ START_TEST(a_launch_waits_on_the_host_where_that_is_safer) {
         delete_stream(earlier.stream);
 }
 
+START_TEST(a_peer_gets_access_to_pages_that_are_being_filled) {
+    start_slow_link("off");
+    sweep first = evicted_block(), second = evicted_block();
+    launch_on_both(new_kernel(), first, second);
+    ck_assert_uint_lt(stats_of(0).bytes_to_device, BLOCK);
+    OK(ebb_enable_peer_access(0, 1));
+    sim_set_device(1);
+    OK(check_block(second.block, BLOCK, second.tag, NULL));
+    sim_set_device(0);
+}
+
+static uint64_t gate_opens_ns;
+
+/* The later copies wait for the first. */
+static drv_status copy_behind_a_gate(drv_address to, drv_address from, size_t bytes, drv_stream on) {
+    spy.copy = drv->copy;
+    DRV_CALL(sim_launch(on, NULL, 0, excess(gate_opens_ns, drv->now_ns()), 1, NULL, NULL));
+    return drv->copy(to, from, bytes, on);
+}
+
+static void hold_up_copies(uint64_t ns) {
+    gate_opens_ns = drv->now_ns() + ns;
+    install_spy();
+    spy.copy = copy_behind_a_gate;
+}
+
+START_TEST(a_fill_that_is_stuck_lets_other_moves_be_abandoned) {
+    start_slow_link("off");
+    sweep first = evicted_block(), second = evicted_block();
+    hold_up_copies(10 * SECOND);
+    launch_on_both(new_kernel(), first, first);
+    ck_assert_uint_eq(followed_fills(), PAGES);
+    ebb_use_desc desc = new_kernel();
+    desc.kernel = 0;
+    launch_on_both(desc, second, second);
+    ck_assert_uint_lt(drv->now_ns(), gate_opens_ns - 8 * SECOND);
+}
+
+START_TEST(a_fill_that_is_seen_to_be_stuck_is_not_followed) {
+    start_slow_link("off");
+    sweep first = evicted_block();
+    hold_up_copies(10 * SECOND);
+    OK(ebb_prefetch(first.block, 0, EBB_CUDA));
+    for (int i = 0; i < 2; i++) {
+        drv->swap_clock(drv->now_ns() + SECOND / 2);
+        stats_of(0);
+    }
+    launch_on_both(new_kernel(), first, first);
+    ck_assert_uint_eq(followed_fills(), 0);
+    ck_assert_uint_lt(drv->now_ns(), gate_opens_ns - 7 * SECOND);
+}
+
+/* Such a use holds nothing, and would read what the frames held before. */
+START_TEST(a_use_at_exit_waits_for_the_fills_or_fails) {
+    start_slow_link("off");
+    sweep first = evicted_block();
+    hold_up_copies(_i ? 100 * SECOND : 5 * SECOND);
+    launch_on_both(new_kernel(), first, first);
+    ebb_use_desc desc = new_kernel();
+    desc.stream = new_stream();
+    devices_quit(2 * SECOND);
+    lib.exiting = true;
+    ebb_use *use = NULL;
+    ebb_status status = ebb_use_begin(&desc, &use);
+    ck_assert_int_eq(status, _i ? EBB_ERROR_INVALID_STATE : EBB_OK);
+    ck_assert_int_eq(drv->now_ns() >= gate_opens_ns, !_i);
+    lib.exiting = false;
+    delete_stream(desc.stream);
+}
+
 /* Streams advance in random order, so a kernel that did not wait for a fill would show. */
 START_TEST(kernels_that_follow_fills_see_and_keep_every_byte) {
     static const char *const failing[] = {NULL, "stream_wait_event", "map", "set_access", "event_record"};
@@ -152,5 +224,9 @@ void add_fill_tests(Suite *suite) {
     tcase_add_test(tests, a_launch_returns_before_its_pages_have_arrived);
     tcase_add_test(tests, a_launch_waits_for_the_checksums_too);
     tcase_add_loop_test(tests, a_launch_waits_on_the_host_where_that_is_safer, 0, REASONS);
+    tcase_add_test(tests, a_peer_gets_access_to_pages_that_are_being_filled);
+    tcase_add_test(tests, a_fill_that_is_stuck_lets_other_moves_be_abandoned);
+    tcase_add_test(tests, a_fill_that_is_seen_to_be_stuck_is_not_followed);
+    tcase_add_loop_test(tests, a_use_at_exit_waits_for_the_fills_or_fails, 0, 2);
     tcase_add_loop_test(tests, kernels_that_follow_fills_see_and_keep_every_byte, 0, 5);
 }

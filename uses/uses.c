@@ -123,16 +123,17 @@ static void tell_listener(const listener *heard, ebb_use *use, const ebb_use_des
         heard->use_began(use->home, &told, use->parts, count, on_host);
 }
 
-/* Uses hold nothing once the process is exiting, so nothing may stay unmapped. It fails only if pages stay on
- * the disk. */
+/* Uses hold nothing once the process is exiting, so nothing may stay unmapped or unfilled. It fails only if
+ * pages stay on the disk, or if a fill is stuck. */
 static ebb_status map_all_for_good(void) {
     ebb_status status = EBB_OK;
     EACH_DEVICE(dev) {
         visit v;
         if (visit_begin(&v, dev))
             continue;
-        ebb_status mapped = pager_map_all_if_at_rest(dev->pager);
-        status = dev->space.disk.copies && mapped ? mapped : status;
+        ebb_status filled = pager_await_fills(dev->pager);
+        ebb_status mapped = filled ? filled : pager_map_all_if_at_rest(dev->pager);
+        status = filled || (dev->space.disk.copies && mapped) ? mapped : status;
         visit_end(&v, mapped);
     }
     return status;
