@@ -309,11 +309,11 @@ static inline bool in_lockstep(const pager *p) {
 
 /* life.c */
 ebb_status life_start_workers(pager *p);
-bool life_is_worker(void); /* the calling thread */
 /* starting.c: false if it must be tried again. Drops the lock. */
 bool starting_finish(pager *p);
 
 /* status.c */
+extern _Thread_local bool pager_thread_is_worker;
 void pager_wake_worker(pager *p);
 
 /* notes.c */

@@ -40,14 +40,8 @@ static void rest(pager *p, progress last) {
     p->workers.polling = p->workers.dozing = false;
 }
 
-static _Thread_local bool is_worker;
-
-bool life_is_worker(void) {
-    return is_worker;
-}
-
 static void *work(void *argument) {
-    is_worker = true;
+    pager_thread_is_worker = true;
     pager *p = argument;
     space *sp = p->sp;
     prctl(PR_SET_NAME, "ebbtide-pager");

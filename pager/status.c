@@ -1,6 +1,8 @@
 /* What the pager is doing, and telling it of changes. */
 #include "pager/disk.h"
 
+_Thread_local bool pager_thread_is_worker;
+
 bool pager_ever_started(const pager *p) {
     return p->policy.kernels != NULL;
 }

@@ -141,7 +141,7 @@ bool tier_host_defers(const pager *p, const move *m) {
         if (other != m && !other->queued && is_paced(p, other) &&
             (other->working || other->ticket < m->ticket))
             return true;
-    return !life_is_worker();
+    return !pager_thread_is_worker;
 }
 
 static drv_status begin_copy(pager *p, move *m) {
