@@ -19,6 +19,7 @@ DECODE_BUDGET_BYTES = 3 * GIB  # on the card, and again on the host
 TRAINING_SHARE = 0.4  # of the peak, in each of the two, which leaves a fifth for the disk
 WORKING_BYTES = GIB // 2  # of the two budgets, that are allowed to hold no packed pages
 PROBE_BYTES, BLOCK_BYTES, THREADS = 4 * GIB, 16 << 20, 4
+PEER_STEPS = 3  # it has nothing to learn
 HEADINGS = (
     "job, way, step s, read GiB, written GiB, over the traffic's time, over the overflow's time, same bits, "
     "peak RSS GiB, pinned GiB"
@@ -51,7 +52,8 @@ def measure(job: str, directory: Path, steps: int, timeout_s: float) -> list[Rec
 
     def run(way: str, flags: Sequence[str] | None, budget_bytes: int, env: Mapping[str, str] = {}) -> Record:
         with contextlib.closing(Turn("jobs.py", flags, env, timeout_s)) as turn:
-            (outcome,) = take([turn], job, way if env else "none", steps, budget_bytes)
+            peer, count = (way, min(steps, PEER_STEPS)) if env else ("none", steps)
+            (outcome,) = take([turn], job, peer, count, budget_bytes)
         return outcome | {"job": job, "way": way, "budget_bytes": budget_bytes}
 
     resident = run("resident", None, 0)
@@ -80,7 +82,7 @@ def row(run: Record, resident: Record, rates: Mapping[str, float]) -> list[str]:
         return f"{seconds / disk_seconds:.2f}" if disk_seconds else ""
 
     def checksums(of: Record) -> list[float]:
-        return [record["checksum"] for record in of["records"]]
+        return [record["checksum"] for record in of["records"][: len(run["records"])]]
 
     if run["failed"]:
         return [run["job"], run["way"], "failed", *[""] * (len(HEADINGS) - 3)]
