@@ -351,8 +351,20 @@ static bool behind_another(pager *p, const move *m) {
     return false;
 }
 
+/* A page that is asked for again need not leave while its copy waits for its turn. One that has been tried
+ * may be running. */
+static bool recall(pager *p, move *m) {
+    if (m->working || m->copied_on || !tier_host_defers(p, m) || !m->page->claims)
+        return false;
+    p->totals.recalled_evictions++;
+    give_up(p, m);
+    return true;
+}
+
 bool moves_advance(pager *p) {
     for (move *m = p->moves.each; m < p->moves.each + MOVES; m++) {
+        if (recall(p, m))
+            return true;
         if (m->phase == MOVE_FREE || m->working || (m->queued && behind_another(p, m)) ||
             tier_host_defers(p, m) || (m->transferring && !tier_disk_transfer_is_done(p, m)))
             continue;

@@ -53,7 +53,7 @@ typedef struct pager_totals {
     uint64_t unexplained_ns;      /* of those kernels' times, as policy/kernels.h defines it */
     uint64_t oversized_ns; /* lost by the oversized launches that were timed, which those two leave out */
     uint64_t starved_ns;   /* of the stalls, while no stream had work */
-    uint64_t open_launches, followed_fills;
+    uint64_t open_launches, followed_fills, recalled_evictions;
     uint64_t bytes_packed, bytes_unpacked, bytes_refused; /* all raw */
     uint64_t packed_to_bytes;                             /* what the first became */
     uint64_t bytes_to_disk, bytes_from_disk;

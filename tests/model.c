@@ -73,7 +73,7 @@ enum { SETUPS = sizeof setups / sizeof *setups };
 /* Over all seeds, each of which has a process of its own. */
 typedef struct totals {
     uint64_t operations, fetches, copies_to_host, unchanged_pages, refusals, settlings, mapped_ahead,
-        abandoned, followed, packs, unpacks, stored, compacting, bytes_to_disk, bytes_from_disk;
+        abandoned, followed, recalled, packs, unpacks, stored, compacting, bytes_to_disk, bytes_from_disk;
 } totals;
 
 world model;
@@ -390,6 +390,7 @@ static void add_to(totals *sum, uint64_t done) {
     sum->abandoned += model.abandoned;
     device_lock(lib.devices[0]);
     sum->followed += pager_totals_of(lib.devices[0]->pager)->followed_fills;
+    sum->recalled += pager_totals_of(lib.devices[0]->pager)->recalled_evictions;
     device_unlock(lib.devices[0]);
     sum->packs += counts.packs;
     sum->unpacks += counts.unpacks;
@@ -442,9 +443,9 @@ static void print_totals(const char *machine, const totals *sum) {
     printf("%s: %" PRIu64 " operations, %" PRIu64 " fetches, %" PRIu64
            " copies to the host and at least %" PRIu64 " evictions without, %" PRIu64
            " refusals for lack of memory, %" PRIu64 " settlings, %" PRIu64 " pages mapped ahead, %" PRIu64
-           " moves abandoned, %" PRIu64 " fills followed\n",
+           " moves abandoned, %" PRIu64 " fills followed, %" PRIu64 " evictions recalled\n",
            machine, sum->operations, sum->fetches, sum->copies_to_host, sum->unchanged_pages, sum->refusals,
-           sum->settlings, sum->mapped_ahead, sum->abandoned, sum->followed);
+           sum->settlings, sum->mapped_ahead, sum->abandoned, sum->followed, sum->recalled);
     printf("  %" PRIu64 " packs and %" PRIu64 " unpacks; the device's store was seen in use %" PRIu64
            " times, and a compaction %" PRIu64 " times\n",
            sum->packs, sum->unpacks, sum->stored, sum->compacting);

@@ -22,6 +22,7 @@ def test_an_op_on_twice_the_budget(jobs: Jobs, flags: list[str]) -> None:
     assert "peaks of" in outcome.output, outcome.output
 
 
+@pytest.mark.alone  # other processes would take a share of its time
 def test_a_product_that_exceeds_the_budget_is_counted_and_named(jobs: Jobs) -> None:
     outcome = jobs.ebbtide("basics", "--budget", "256MiB").call_last("oversized_products").checked()
     assert outcome["lost"] > 0.7

@@ -93,6 +93,12 @@ def test_a_kernel_that_cannot_be_bounded(kernel: str, reason: str) -> None:
         program_for(ir(kernel))
 
 
+def test_a_kernel_that_polls_a_flag_stays_open() -> None:
+    polling = ir("endless").replace("tt.load %x_2", "tt.load %y").replace("tt.store %x_1", "tt.store %x")
+    with pytest.raises(Unproved, match="may wait for the host"):
+        program_for(polling)
+
+
 @pytest.mark.parametrize(
     ("old", "new"),
     [

@@ -29,6 +29,7 @@ class Value:
 class Kernel:
     parameter_types: list[str]
     accesses: list[Op]  # the first operand of each is its address
+    polls: bool = False  # an access lies in a `while` loop, which may be waiting for the host
 
 
 _ACCESSES = {"tt.load", "tt.store", "tt.atomic_rmw", "tt.atomic_cas"}
@@ -113,6 +114,7 @@ def read(text: str) -> Kernel:
             op, names = _read_statement(line, scope)
             if op.name in _ACCESSES:
                 kernel.accesses.append(op)
+                kernel.polls |= any(outer.name == "scf.while" for outer in around)
             if op.name == "scf.yield":
                 around[-1].yields.append(op.operands)
             if op.text.endswith("{"):

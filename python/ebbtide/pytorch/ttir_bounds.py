@@ -222,6 +222,8 @@ def program_for(text: str) -> Program:
         size_bytes = _VECTOR_BYTES if "tt.contiguity" in text else _element_bytes(access)
         element = bounds.step(Step.RANGE, 0, size_bytes - 1)
         touched.append(bounds.moved(bounds.pointer(access.operands[0]), element))
+    if kernel.polls:
+        raise Unproved("it touches memory in a loop that may wait for the host")
     for base, offsets in bounds.merged(touched).items():
         bounds.step(Step.REACH, bounds.step(Step.PARAMETER, base), offsets)
     return bounds
