@@ -221,8 +221,9 @@ enum {
     EBB_USE_EVERYTHING = 2, /* open wherever it lies, as a graph's launch is; the ranges say what to fetch */
     EBB_USE_QUERY = 4,      /* queues no work; the pages only have to be mapped meanwhile */
     EBB_USE_COMPLETE = 8,   /* closed: it touches nothing but its ranges, so other pages move meanwhile */
-    /* The work may wait for the host, as a host function does. It could then hold up the kernels that unpack
-     * pages, so no page is packed until it is complete. This leaves a closed use closed. */
+    /* The work may wait for the host, as a host function does. It could then hold up the pager's own work, so
+     * until it is complete no page is packed, and uses wait for their pages on the host. This leaves a closed
+     * use closed. */
     EBB_USE_MAY_BLOCK = 16
 };
 

@@ -1,7 +1,7 @@
 /* Maps idle frames under the dead pages that the next allocations will probably get.
  *
  * In a job that pages, a dead page's frame has mostly passed to a fetched page before it is needed again. The
- * remap that follows takes half a millisecond while the link is busy, and here no caller spends it. Such a
+ * remap that follows takes about 0.2 ms while the link is busy, and here no caller spends it. Such a
  * frame stays idle, so a wrong guess costs only that time of a worker. */
 #include "alloc/pages.h"
 #include "pager/internal.h"
