@@ -46,6 +46,11 @@ static uint64_t offer_bytes(const device *dev, const ebb_stats *s, bool as_drive
     return as_driver ? min_of(min_of(eighths(s, LEAST_OFFER), card_bytes), paged_room_bytes(dev, s)) : 0;
 }
 
+/* Each page counts once and raw, as it does for an allocation, however many copies it has. */
+static uint64_t bytes_beyond_device(const ebb_stats *s) {
+    return max_of(s->host_frame_bytes.current, excess(s->used_page_bytes, s->device_frame_bytes.current));
+}
+
 ebb_status offer_read(device *dev, bool as_driver, size_t *free_bytes, size_t *total_bytes) {
     ebb_stats s;
     ebb_status status = stats_read(dev, true, &s);
@@ -62,7 +67,7 @@ ebb_status offer_read(device *dev, bool as_driver, size_t *free_bytes, size_t *t
     device_lock(dev);
     follow_program(&dev->offers, &s);
     if (lib.settings.count_host)
-        room_bytes += excess(host_bytes, s.host_frame_bytes.current + s.disk_raw_bytes);
+        room_bytes += excess(host_bytes, bytes_beyond_device(&s));
     else
         room_bytes = max_of(room_bytes, offer_bytes(dev, &s, as_driver));
     *free_bytes = dev->offers.offered_bytes = room_bytes;

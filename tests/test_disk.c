@@ -483,6 +483,25 @@ START_TEST(only_a_stated_budget_counts_as_memory) {
     ck_assert_uint_eq(free_bytes > (CARD + HOST) * TINY_PAGE, _i);
 }
 
+/* A page may have copies in three places, and a packed one still needs its raw room. */
+START_TEST(the_free_memory_counts_each_page_once) {
+    configure();
+    OK(ebb_configure("count_host", "on"));
+    OK(ebb_configure("packing", _i ? "on" : "off"));
+    job_start();
+    add_weights(WEIGHTS);
+    for (size_t count = WEIGHTS; count > IN_MEMORY; count -= CARD) {
+        free_weights_down_to(count - 1);
+        add_weights(1); /* its use ends the quarantine */
+        read_weights(8);
+        let_pager_rest();
+        size_t free_bytes = 0, total_bytes = 0;
+        OK(ebb_memory_info(0, &free_bytes, &total_bytes));
+        ck_assert_uint_ge(total_bytes - free_bytes, count * TINY_PAGE);
+        ck_assert_uint_le(total_bytes - free_bytes, (count + SWAP_FRAMES) * TINY_PAGE);
+    }
+}
+
 /* ---- The file ---- */
 
 static bool has_no_file(void) {
@@ -596,6 +615,7 @@ void add_disk_tests(Suite *suite) {
     tcase_add_test(tests, a_trim_gives_the_file_and_its_buffers_back);
     tcase_add_test(tests, the_job_says_once_where_it_pages_and_sums_it_up);
     tcase_add_loop_test(tests, only_a_stated_budget_counts_as_memory, 0, 2);
+    tcase_add_loop_test(tests, the_free_memory_counts_each_page_once, 0, 2);
     tcase_add_test(tests, the_file_has_no_name_is_private_and_stays_with_its_process);
     tcase_add_test(tests, a_limit_on_the_size_of_files_is_an_error_and_no_signal);
     tcase_add_test(tests, a_tmpfs_is_refused_with_the_reason);
