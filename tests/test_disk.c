@@ -9,6 +9,7 @@
 #include "disk/file.h"
 #include "ebbtide/takeover.h"
 #include "tests/packing_job.h"
+#include "tests/sim_controls.h"
 #include "tests/stderr.h"
 #include "tests/suites.h"
 
@@ -218,6 +219,28 @@ START_TEST(a_page_that_changes_on_the_host_loses_its_copy) {
         OK(ebb_unpin(weights[i].block));
     add_weights(2 * HOST); /* these send them back */
     read_weights(1);
+}
+
+START_TEST(a_page_that_changes_on_the_device_loses_its_copy_even_if_checksums_fail) {
+    configure();
+    OK(ebb_configure("packing", _i ? "on" : "off"));
+    job_start();
+    for (size_t round = 1; round <= 4; round++) {
+        add_weights(WEIGHTS - weight_count); /* these send the others back */
+        read_weights(1);
+        free_weights_down_to(IN_MEMORY + 4);
+        add_weights(1); /* its use ends the quarantine */
+        read_weights(3);
+        for (size_t i = 0; i < weight_count; i++) {
+            sim_fail_call("digest_enqueue", (round + i) % 3, DRV_INVALID);
+            OK(i % 4 ? run_sweep(weights[i], EBB_USE_COMPLETE)
+                     : rewrite_weight(i, packing_tag(round * WEIGHTS + i)));
+        }
+        sim_fail_call(NULL, 0, DRV_OK);
+    }
+    add_weights(WEIGHTS - weight_count);
+    read_weights(1);
+    ck_assert_uint_gt(sim_count().injected_failures, 0);
 }
 
 /* ---- Budgets that fall ---- */
@@ -598,6 +621,7 @@ void add_disk_tests(Suite *suite) {
     tcase_add_test(tests, pages_come_back_to_memory_that_has_come_free);
     tcase_add_loop_test(tests, a_peak_that_comes_back_writes_no_weight_again, 0, 2);
     tcase_add_test(tests, a_page_that_changes_on_the_host_loses_its_copy);
+    tcase_add_loop_test(tests, a_page_that_changes_on_the_device_loses_its_copy_even_if_checksums_fail, 0, 2);
     tcase_add_loop_test(tests, it_takes_what_a_falling_budget_gives_up, 0, FALLS);
     tcase_add_loop_test(tests, a_job_that_has_filled_it_outlasts_a_falling_budget, 0, 2 * FALLS);
     tcase_add_loop_test(tests, it_outlasts_a_host_with_nothing_to_give, 0, 4);
