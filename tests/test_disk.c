@@ -9,6 +9,7 @@
 #include "disk/file.h"
 #include "ebbtide/takeover.h"
 #include "tests/packing_job.h"
+#include "tests/sim_controls.h"
 #include "tests/stderr.h"
 #include "tests/suites.h"
 
@@ -218,6 +219,28 @@ START_TEST(a_page_that_changes_on_the_host_loses_its_copy) {
         OK(ebb_unpin(weights[i].block));
     add_weights(2 * HOST); /* these send them back */
     read_weights(1);
+}
+
+START_TEST(a_page_that_changes_on_the_device_loses_its_copy_even_if_checksums_fail) {
+    configure();
+    OK(ebb_configure("packing", _i ? "on" : "off"));
+    job_start();
+    for (size_t round = 1; round <= 4; round++) {
+        add_weights(WEIGHTS - weight_count); /* these send the others back */
+        read_weights(1);
+        free_weights_down_to(IN_MEMORY + 4);
+        add_weights(1); /* its use ends the quarantine */
+        read_weights(3);
+        for (size_t i = 0; i < weight_count; i++) {
+            sim_fail_call("digest_enqueue", (round + i) % 3, DRV_INVALID);
+            OK(i % 4 ? run_sweep(weights[i], EBB_USE_COMPLETE)
+                     : rewrite_weight(i, packing_tag(round * WEIGHTS + i)));
+        }
+        sim_fail_call(NULL, 0, DRV_OK);
+    }
+    add_weights(WEIGHTS - weight_count);
+    read_weights(1);
+    ck_assert_uint_gt(sim_count().injected_failures, 0);
 }
 
 /* ---- Budgets that fall ---- */
@@ -483,6 +506,25 @@ START_TEST(only_a_stated_budget_counts_as_memory) {
     ck_assert_uint_eq(free_bytes > (CARD + HOST) * TINY_PAGE, _i);
 }
 
+/* A page may have copies in three places, and a packed one still needs its raw room. */
+START_TEST(the_free_memory_counts_each_page_once) {
+    configure();
+    OK(ebb_configure("count_host", "on"));
+    OK(ebb_configure("packing", _i ? "on" : "off"));
+    job_start();
+    add_weights(WEIGHTS);
+    for (size_t count = WEIGHTS; count > IN_MEMORY; count -= CARD) {
+        free_weights_down_to(count - 1);
+        add_weights(1); /* its use ends the quarantine */
+        read_weights(8);
+        let_pager_rest();
+        size_t free_bytes = 0, total_bytes = 0;
+        OK(ebb_memory_info(0, &free_bytes, &total_bytes));
+        ck_assert_uint_ge(total_bytes - free_bytes, count * TINY_PAGE);
+        ck_assert_uint_le(total_bytes - free_bytes, (count + SWAP_FRAMES) * TINY_PAGE);
+    }
+}
+
 /* ---- The file ---- */
 
 static bool has_no_file(void) {
@@ -579,6 +621,7 @@ void add_disk_tests(Suite *suite) {
     tcase_add_test(tests, pages_come_back_to_memory_that_has_come_free);
     tcase_add_loop_test(tests, a_peak_that_comes_back_writes_no_weight_again, 0, 2);
     tcase_add_test(tests, a_page_that_changes_on_the_host_loses_its_copy);
+    tcase_add_loop_test(tests, a_page_that_changes_on_the_device_loses_its_copy_even_if_checksums_fail, 0, 2);
     tcase_add_loop_test(tests, it_takes_what_a_falling_budget_gives_up, 0, FALLS);
     tcase_add_loop_test(tests, a_job_that_has_filled_it_outlasts_a_falling_budget, 0, 2 * FALLS);
     tcase_add_loop_test(tests, it_outlasts_a_host_with_nothing_to_give, 0, 4);
@@ -596,6 +639,7 @@ void add_disk_tests(Suite *suite) {
     tcase_add_test(tests, a_trim_gives_the_file_and_its_buffers_back);
     tcase_add_test(tests, the_job_says_once_where_it_pages_and_sums_it_up);
     tcase_add_loop_test(tests, only_a_stated_budget_counts_as_memory, 0, 2);
+    tcase_add_loop_test(tests, the_free_memory_counts_each_page_once, 0, 2);
     tcase_add_test(tests, the_file_has_no_name_is_private_and_stays_with_its_process);
     tcase_add_test(tests, a_limit_on_the_size_of_files_is_an_error_and_no_signal);
     tcase_add_test(tests, a_tmpfs_is_refused_with_the_reason);
