@@ -251,6 +251,7 @@ def plot(results: Record, path: Path) -> None:
         print("no plot: install matplotlib, and run present.py on results.json", file=sys.stderr)
         return
     from matplotlib.figure import Figure
+    from matplotlib.ticker import LogLocator
 
     columns = min(len(jobs), 3)
     rows = -(-len(jobs) // columns)
@@ -270,7 +271,10 @@ def plot(results: Record, path: Path) -> None:
             budgets = [peak(resident, "peak_live_bytes") * part / 100 for part in range(25, 101)]
             bounds = [bound_seconds(resident, results["link"], budget) for budget in budgets]
             axes.plot([budget / GIB for budget in budgets], bounds, "--", color="gray", label="bound")
-        axes.set_ylim(0, 1.15 * axes.get_ylim()[1])
+        axes.set_yscale("log")  # a peer may be ten times as slow
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set_minor_formatter("")
         axes.legend(frameon=False)
     figure.savefig(path, dpi=130)
 

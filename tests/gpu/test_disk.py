@@ -18,9 +18,9 @@ def directory() -> Iterator[str]:
         yield os.path.realpath(made)
 
 
-def on_the_disk(jobs: Jobs, directory: str) -> Worker:
+def on_the_disk(jobs: Jobs, directory: str, *flags: str) -> Worker:
     budgets = "--budget", "320MiB", "--host-budget", "256MiB", "--disk-budget", "2GiB"
-    return jobs.ebbtide("disk", *budgets, "--disk-dir", directory)
+    return jobs.ebbtide("disk", *budgets, "--disk-dir", directory, *flags)
 
 
 @pytest.mark.parametrize("case", ["decode", "training"])
@@ -36,6 +36,7 @@ def test_a_job_gives_the_same_bits_from_the_disk(jobs: Jobs, directory: str, cas
 
 
 def test_an_open_kernel_is_refused_by_name_and_the_job_goes_on(jobs: Jobs, directory: str) -> None:
-    paged = on_the_disk(jobs, directory).call_last("open_kernel", timeout_s=TIMEOUT_S).checked()
+    worker = on_the_disk(jobs, directory, "--no-packing")  # or its constant tensors would all stay in memory
+    paged = worker.call_last("open_kernel", timeout_s=TIMEOUT_S).checked()
     assert paged.output.count("read_through_a_table was not run") == 1 and "--closed-kernels" in paged.output
     assert paged["bytes_from_disk"] > 0 and os.listdir(directory) == []
