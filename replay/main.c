@@ -85,9 +85,14 @@ static request parse_arguments(int argc, char **argv) {
         asked.whole_steps |= option == 'W';
         asked.json |= option == 'j';
     }
-    bool has_rates = asked.link || asked.both_ways || asked.disk_read || asked.disk_write;
+    bool has_rates =
+        asked.link || asked.both_ways || asked.disk_read || asked.disk_write || asked.packs_to < 1;
+    if (!(asked.packs_to > 0 && asked.packs_to <= 1)) {
+        fputs("ebb-replay: --packs-to SHARE needs a number above 0 and up to 1, such as 0.71\n", stderr);
+        exit(EXIT_USAGE);
+    }
     if (optind != argc - 1 || (asked.predict ? asked.verify : has_rates) ||
-        !(asked.slower > 0 && asked.slower <= MOST_SLOWER) || !(asked.packs_to > 0 && asked.packs_to <= 1)) {
+        !(asked.slower > 0 && asked.slower <= MOST_SLOWER)) {
         fputs(usage, stderr);
         exit(EXIT_USAGE);
     }
@@ -254,6 +259,9 @@ static void print_text(const request *asked, const script *trace, const outcome 
     printf("  peak on host     %s\n", format_size(stats->host_frame_bytes.peak).text);
     printf("  moved            %s to the host, %s to the device\n", format_size(stats->bytes_to_host).text,
            format_size(stats->bytes_to_device).text);
+    if (stats->bytes_packed)
+        printf("  packed           %s, and %s unpacked\n", format_size(stats->bytes_packed).text,
+               format_size(stats->bytes_unpacked).text);
     if (stats->disk_bytes.peak)
         printf("  disk             %s written and %s read, in a file of up to %s\n",
                format_size(stats->bytes_to_disk).text, format_size(stats->bytes_from_disk).text,

@@ -67,7 +67,7 @@ refused 'no allocations' "$scratch/empty" --simulate
 refused 'cannot open' "$scratch/absent" --simulate
 refused 'not a size' "$scratch/loose" --simulate --budget lots
 for share in 0 -0.5 1.01 71 71% 0,71 nan half ''; do
-    refused 'packs-to SHARE' "$scratch/loose" --predict --packs-to "$share"
+    refused 'packs-to SHARE needs a number' "$scratch/loose" --predict --packs-to "$share"
 done
 refused EBB_ERROR_OUT_OF_MEMORY "$scratch/start" --simulate --budget 64MiB --host-budget 64MiB
 [ -e /dev/nvidiactl ] || [ -e /dev/dxg ] || refused EBB_ERROR_NO_DRIVER "$scratch/loose"

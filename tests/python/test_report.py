@@ -429,6 +429,9 @@ def test_a_plan_packs_as_recorded_or_as_it_is_told(tmp_path: Path) -> None:
     assert rows[1]["predicted_ns"] == pytest.approx(recorded["recorded_ns"], rel=0.2)
     assert "taken to pack to 0.50 of their size" in output(*words, "--packs-to=0.5")
     assert "taken not to pack" in output(*words, "--packs-to=100%")
+    table = output(*words, "--budget=8GiB", "--packs-to=0.5")
+    assert re.findall(r"([28])\.00 GiB .*\b(yes|no)\b", table) == [("8", "no"), ("2", "yes")]
+    assert "Smallest budget without paging: 3.12" not in table and "Peak live: 3.13 GiB" in table
 
 
 def test_the_replay_packs_only_if_it_is_told_to(tmp_path: Path) -> None:

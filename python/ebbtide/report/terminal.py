@@ -1,5 +1,6 @@
 """Reports and plans as text."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -23,6 +24,7 @@ def _scaled(value: float, base: int, units: Sequence[str]) -> str:
     power = 0
     while abs(value) >= base and power < len(units) - 1:
         value, power = value / base, power + 1
+    value = math.nextafter(value, math.inf)  # a half rounds up, as in the library's messages
     return f"{value:.{2 if power and value < 100 else 0}f} {units[power]}"
 
 
@@ -145,11 +147,13 @@ def print_plan(plan: Row) -> None:
         f"Smallest budget without paging: {_size(plan['resident_budget_bytes'])}\n"
         f"Smallest budget that works, with {_size(plan['host_budget_bytes'])} on the host{and_disk}: "
         f"{_size(plan['smallest_budget_bytes'])}\n"
-        f"Recorded time of a {plan['unit']}: {_time(plan['recorded_ns'])}"
+        f"Recorded time of a {plan['unit']}: {_time(plan['recorded_ns'])}\n"
+        f"Predicted without paging, from which the slowdown counts: {_time(plan['resident_ns'])}"
     )
     for line in caveats.of_plan(plan):
         console.print(line, soft_wrap=True)
     slowest = max(row["predicted_ns"] or 1 for row in plan["budgets"])
+    packed_columns: list[Column] = [("bytes_packed", "packs", lambda count: "yes" if count else "no")]
     disk_columns: list[Column] = [
         ("peak_disk_bytes", "on the disk", _size),
         ("disk_read_bytes", "read", _size),
@@ -159,14 +163,15 @@ def print_plan(plan: Row) -> None:
         ("budget_bytes", "budget", _size),
         ("predicted_ns", f"{plan['unit']} time", _time),
         ("predicted_ns", "slowdown", lambda ns: f"{ns / max(plan['resident_ns'], 1):.2f}x"),
-        ("peak_host_bytes", "on the host", _size),
+        ("peak_host_bytes", "host peak", _size),
+        *(packed_columns if plan["packs_to"] < 1 else []),
         *(disk_columns if disk_bytes else []),
         ("predicted_ns", "", lambda ns: ProgressBar(total=slowest, completed=ns, width=24)),
     ]
     title = f"Predicted on the simulator, at {plan['link_bytes_per_s'] / 1e9:g} GB/s"
     _print_table(console, title, columns, plan["budgets"])
     if plan["packs_to"] < 1:
-        console.print(f"Pages are taken to pack to {plan['packs_to']:.2f} of their size.")
+        console.print(f"Pages are taken to pack to {plan['packs_to']:#.2g} of their size.")
     else:
         console.print("Pages are taken not to pack. For a model in bf16, add --packs-to 0.71.")
     if disk_bytes:
