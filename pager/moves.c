@@ -308,7 +308,7 @@ static bool map_step(pager *p, move *m) {
     }
     page_set_primary(p->sp, pg, m->to);
     notes_of(p, pg)->turned_back = 0;
-    outlook_of(p, pg)->prefetched = m->fetch && !pg->claims;
+    outlook_of(p, pg)->prefetched = m->fetch && !pg->claims && !m->follower;
     p->policy.fetched_ahead += outlook_of(p, pg)->prefetched;
     answer_request(p, m);
     close_move(p, m);
