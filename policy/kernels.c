@@ -49,8 +49,10 @@ static void learn_resident(kernel *k, uint64_t took_ns, uint64_t all_link_ns) {
 static void learn_in_place(kernel *k, const run *r) {
     uint64_t extra_ns = excess(r->took_ns, k->resident_ns + TIMING_NOISE_NS);
     uint64_t own_ns = excess(extra_ns, r->shared_ns);
-    if (!r->shared_ns && k->samples)
-        k->passes = (float)excess(r->took_ns, k->resident_ns) / (float)r->host_link_ns;
+    float passes = (float)excess(r->took_ns, k->resident_ns) / (float)r->host_link_ns;
+    if (k->samples &&
+        (!r->shared_ns || passes < (k->passes > 0 ? k->passes : 1))) /* sharing only adds time */
+        k->passes = passes;
     if (own_ns > 2 * r->host_link_ns) {
         /* With no run on the device before it, this one may have loaded the module. */
         k->strikes += own_ns > 8 * r->host_link_ns && k->samples ? STRIKES : 1;

@@ -24,7 +24,8 @@ typedef struct kernel {
     uint64_t key;
     uint64_t resident_ns;
     uint64_t unjudged_ns; /* the link's time for runs in place that were not timed, while another was */
-    float passes;         /* over the link, of its last run in place that had that to itself; 0 before one */
+    /* Over the link, of its last run in place that had that to itself or took fewer. 0 before one. */
+    float passes;
     float unexplained_passes; /* of its last timed run in place */
     uint8_t verdict, samples, strikes;
     bool tried; /* a run in place has been timed */
