@@ -146,7 +146,8 @@ struct pager {
 
     struct { /* tier_host.c and unpinning.c */
         unsigned pinning;
-        uint64_t followed_ns; /* the time of the last look at the budgets that it has acted on */
+        uint64_t pin_ns, pinned_ns; /* what the last pin took, and in lockstep when the next one ends */
+        uint64_t followed_ns;       /* the time of the last look at the budgets that it has acted on */
         struct pinning_window {
             uint64_t began_ns, began_at, touched_ns, touched_at; /* in time, and by the forecast's records */
             size_t overflow, last_overflow; /* the most pages beyond the device, in this one and the last */

@@ -70,6 +70,29 @@ static bool eviction_lacks_frame(const pager *p) {
     return p->packing.to_spill && page_is_packed(p->packing.to_spill);
 }
 
+/* One worker pins while the others move pages. In lockstep there are no others, so the pin's time passes
+ * first, beside the moves, and the call itself then takes none. */
+static bool pin_is_due(pager *p) {
+    uint64_t now_ns = p->sp->drv->now_ns();
+    if (!in_lockstep(p) || !p->host.pin_ns)
+        return true;
+    p->host.pinned_ns = p->host.pinned_ns ? p->host.pinned_ns : now_ns + p->host.pin_ns;
+    return now_ns >= p->host.pinned_ns;
+}
+
+static ebb_status pin(pager *p) {
+    const driver *drv = p->sp->drv;
+    uint64_t began_ns = drv->now_ns();
+    p->host.pinning++;
+    ebb_status status = frame_add_spare(p->sp);
+    p->host.pinning--;
+    p->host.pin_ns = excess(drv->now_ns(), began_ns);
+    if (p->host.pinned_ns)
+        drv->swap_clock(began_ns);
+    p->host.pinned_ns = 0;
+    return status;
+}
+
 /* Pinning is slow, so it runs a little ahead while pages are being evicted, and while a pager is starting. */
 bool tier_host_pin_ahead(pager *p) {
     space *sp = p->sp;
@@ -88,10 +111,10 @@ bool tier_host_pin_ahead(pager *p) {
         return false;
     if (drop_clean_copy(p, false))
         return true;
+    if (!pin_is_due(p))
+        return false;
     clean_note_pinned(&p->policy);
-    p->host.pinning++;
-    ebb_status status = frame_add_spare(sp);
-    p->host.pinning--;
+    ebb_status status = pin(p);
     p->host.full = status == EBB_ERROR_OUT_OF_MEMORY;
     if (status && !p->host.full)
         space_note_failure(sp);
