@@ -78,6 +78,7 @@ bool budget_refresh(budget *bg, space *sp, bool force) {
     size_t frame_bytes = space_frame_bytes(sp);
     size_t free_bytes = 0;
     size_t total_bytes = 0;
+    uint64_t pins_ended = sp->pins_ended;
     space_unlock(sp);
     drv_status status = sp->drv->memory_info(&free_bytes, &total_bytes);
     free_bytes = with_reclaimable(sp, free_bytes);
@@ -89,8 +90,12 @@ bool budget_refresh(budget *bg, space *sp, bool force) {
     uint64_t room_bytes =
         status ? sp->info.total_bytes : max_of(frame_bytes, space_frame_bytes(sp)) + free_bytes;
     size_t limit_bytes = min_of(bg->device_bytes, excess(room_bytes, reserve_bytes));
-    sp->host_budget->limit_bytes =
-        sp->info.integrated ? min_of(host_bytes, host_bytes_beside(sp, free_bytes, limit_bytes)) : host_bytes;
+    /* A frame that was being pinned meanwhile may count as both free and pinned. */
+    if (sp->info.integrated)
+        host_bytes =
+            min_of(host_bytes, sp->pins_begun == pins_ended ? host_bytes_beside(sp, free_bytes, limit_bytes)
+                                                            : host_before_bytes);
+    sp->host_budget->limit_bytes = host_bytes;
     limit_bytes = min_of(limit_bytes, bg->share_bytes);
     size_t held_bytes = min_of(min_of(sp->limit_bytes, bg->device_bytes), space_frame_bytes(sp));
     space_set_limit(sp, now_ns < bg->ceiling_until_ns ? min_of(limit_bytes, bg->ceiling_bytes) : limit_bytes);

@@ -109,9 +109,11 @@ ebb_status frame_add_spare(space *sp) {
     frame *f = new_frame(sp, TIER_HOST, sp->page_bytes);
     if (!f)
         return fail_malloc();
+    sp->pins_begun++;
     space_unlock(sp);
     ebb_status status = host_arena_take_frame(sp->arena, &f->address, &f->handle);
     space_lock(sp);
+    sp->pins_ended++;
     if (status) {
         free(f);
         return status;

@@ -343,6 +343,7 @@ typedef struct space {
 
     list frames[TIERS], clean[TIERS]; /* all, and the clean copies with the oldest first */
     list idle_short, idle_host, spare_host;
+    uint64_t pins_begun, pins_ended;
     size_t spare_host_count, least_spares; /* the second since the pager last looked for idle ones */
     store stores[2];                       /* on the device, and on the host */
     slots disk;
