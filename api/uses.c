@@ -56,6 +56,10 @@ void ebb_use_set_complete(ebb_use *use) {
     use->closed = true;
 }
 
+void ebb_use_set_self_contained(ebb_use *use) {
+    use->closed = use->self_contained = true;
+}
+
 bool ebb_use_in_framework_op(const ebb_use *use) {
     (void)use;
     return thread_op_flags() & EBB_OP_FRAMEWORK;

@@ -119,9 +119,10 @@ static ebb_status complete_block(device *dev, block *b, size_t requested_bytes) 
     counters_add(&dev->counters, sp, b, requested_bytes);
     pager_note_born(dev->pager, b);
     op_note_allocated(dev, b);
-    advice_note(&dev->profile, this_thread.op_depth ? this_thread.phase : EBB_PHASE_OTHER,
-                this_thread.op_depth ? this_thread.outermost_flags : 0,
-                dev->counters.live_bytes[EBB_SIZES_ALL].current, requested_bytes);
+    if (!lib.ops_paused)
+        advice_note(&dev->profile, this_thread.op_depth ? this_thread.phase : EBB_PHASE_OTHER,
+                    this_thread.op_depth ? this_thread.outermost_flags : 0,
+                    dev->counters.live_bytes[EBB_SIZES_ALL].current, requested_bytes);
     return EBB_OK;
 }
 

@@ -47,7 +47,8 @@ typedef struct library {
     /* Set while a pager listens or there is a listener. Otherwise a use only counts itself, and once a pager
      * has settled, also lets that look at it. */
     _Atomic bool reporting, some_settled;
-    _Atomic unsigned reporting_era; /* counts the changes of `reporting` */
+    _Atomic bool ops_paused;        /* although uses are reported */
+    _Atomic unsigned reporting_era; /* counts the changes of these */
     _Atomic bool moves_enabled, moves_stopped, forked, exiting;
     _Atomic bool foreign_kernels, overreads;
     _Atomic unsigned streams_released;

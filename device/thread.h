@@ -12,7 +12,8 @@ struct ebb_use {
     int home;         /* the thread's device; -1 if no work is queued */
     uint32_t devices; /* those that the ranges lie on */
     uint32_t held;
-    bool closed, heard;
+    bool closed, self_contained, heard;
+    scope_role scope;
     bool left_out; /* a range, for lack of memory */
     const char *name;
     ebb_use *outer_closed; /* the thread's innermost closed use when this one began */

@@ -23,6 +23,8 @@ void mode_unsettle_all(void);
 /* They are reported while more of the first have been called than of the second. */
 void reporting_begin(void);
 void reporting_end(void);
+/* For the pager of one device: uses go on being reported. Does nothing if anything else needs the reports. */
+void reporting_pause_ops(bool paused);
 void reporting_set_hook(void (*start)(void *context), void *context);
 void reporting_set_pause(void (*pause)(int paused, void *context), void *context);
 /* Installs `table`, which must stay valid for good; NULL removes it. While there is one, uses and ops are

@@ -42,8 +42,26 @@ static void pause_ops(bool paused) {
     lib.reporting_era++;
 }
 
+/* No launch may count on its op from before the framework stops reporting until after it has begun again. */
+static void pause_ops_alone(bool paused) {
+    if (lib.ops_paused == paused)
+        return;
+    if (paused)
+        lib.ops_paused = true;
+    pause_ops(paused);
+    lib.ops_paused = paused;
+}
+
+void reporting_pause_ops(bool paused) {
+    lock_take(&hook_lock, LOCK_REPORTING);
+    if (!paused || (ops_hook.pause && ops_hook.needs == 1 && lib.reporting))
+        pause_ops_alone(paused);
+    lock_drop(&hook_lock, LOCK_REPORTING);
+}
+
 void reporting_set_pause(void (*pause)(int paused, void *context), void *context) {
     lock_take(&hook_lock, LOCK_REPORTING);
+    pause_ops_alone(false);
     if (ops_hook.paused)
         pause_ops(false);
     ops_hook.pause = pause;
@@ -57,6 +75,7 @@ void reporting_begin(void) {
     lock_drop(&hook_lock, LOCK_REPORTING);
     update_ops_hook(NULL, NULL, true);
     lock_take(&hook_lock, LOCK_REPORTING);
+    pause_ops_alone(false);
     if (!lib.reporting)
         pause_ops(false);
     lib.reporting = true;

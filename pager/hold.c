@@ -97,11 +97,13 @@ void hold_claim(pager *p, hold *h, hold_range *ranges, size_t count) {
     p->packing.blockers += h->may_block;
     list_append(&p->holds.open, &h->open);
     kernel *k = mode_listens(p->sp) ? kernel_of(p, h) : NULL;
+    if (h->scope == SCOPE_PAUSED && mode_listens(p->sp))
+        scopes_stand_in(p, h, ranges, count);
     if (UNLIKELY(oversized_is_possible(p->sp, ranges_find_blocks(p, ranges, count, k))))
         oversized_arrange(p, h, ranges, count);
     p->holds.count++;
     if (mode_listens(p->sp) && h->stream)
-        ranges_note_layout(p, h, ranges, count);
+        scopes_learn(p, h, ranges, count);
     uint64_t first_record = p->policy.forecast.now + 1;
     bool on_freed = false;
     for (hold_range *range = ranges; range < ranges + count; range++)

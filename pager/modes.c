@@ -5,6 +5,7 @@
 #include "pager/moves.h"
 #include "pager/timings.h"
 #include "pager/unpack.h"
+#include "policy/scopes.h"
 
 static ebb_status start_first(pager *p) {
     bool has_policy = pager_ever_started(p); /* it outlasts switching off, as blocks refer to its records */
@@ -27,6 +28,7 @@ ebb_status pager_start(pager *p) {
     }
     if (p->sp->mode == MODE_FITS)
         quarantine_begin_watching(p->sp);
+    scopes_begin_trial(&p->policy);
     p->sp->mode = MODE_STARTING;
     p->settling.found_idle = false;
     p->settling.started_at = p->holds.count;

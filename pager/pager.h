@@ -86,6 +86,10 @@ void pager_set_placement(pager *p, ebb_placement placement);
 /* Changes the count of device frames that allocations are waiting for. */
 void pager_want_frames(pager *p, size_t before, size_t now);
 
+/* After a launch (scopes.c): whether the framework should report its ops, given whether they are paused. */
+struct hold;
+bool pager_wants_ops(pager *p, const struct hold *h, bool paused);
+
 /* ---- Settling (modes.c). A settled pager moves nothing, and has every live page mapped. ---- */
 
 /* Whether nothing has moved for so long that reports cost more than a new start would. */

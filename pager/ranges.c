@@ -52,7 +52,10 @@ size_t ranges_find_blocks(pager *p, hold_range *ranges, size_t count, kernel *k)
     size_t largest_bytes = 0, all_bytes = 0, named_bytes = 0;
     for (hold_range *range = ranges; range < ranges + count; range++) {
         block *b = range->block = is_ours(p->sp, range) ? heap_block_around(p->sp, range->address) : NULL;
-        range->passive |= b && range->stray && (b->flags & BLOCK_OPERAND || b->bytes > MOST_WORKSPACE_BYTES);
+        range->passive |= b ? range->stray && (b->flags & BLOCK_OPERAND || b->bytes > MOST_WORKSPACE_BYTES)
+                            : range->padding;
+        if (b && range->operand)
+            b->flags |= BLOCK_OPERAND;
         if (!b || range->passive)
             continue;
         extent named = hold_range_in(range, b);
@@ -69,14 +72,4 @@ size_t ranges_find_blocks(pager *p, hold_range *ranges, size_t count, kernel *k)
     if (largest && !largest->heap->small)
         kernel_note_operands(k, largest_bytes, all_bytes - largest_bytes);
     return named_bytes;
-}
-
-void ranges_note_layout(pager *p, const hold *h, const hold_range *ranges, size_t count) {
-    if (!h->layout)
-        return;
-    layout seen = {.key = h->layout};
-    for (const hold_range *range = ranges; range < ranges + count; range++)
-        if (range->scanned && !range->stray)
-            layout_note_pointer(&seen, range->slot);
-    layouts_learn(p->policy.layouts, &seen);
 }

@@ -22,8 +22,10 @@ static inline bool range_is_operand(const hold_range *range) {
 /* Finds each range's block, and tells the kernel's verdict, if there is one, of their sizes. Returns the
  * bytes of the operands, each as often as it is named. */
 size_t ranges_find_blocks(pager *p, hold_range *ranges, size_t count, kernel *k);
-/* Tells the policy which of the scanned words were pointers. */
-void ranges_note_layout(pager *p, const hold *h, const hold_range *ranges, size_t count);
+/* scopes.c. The first tells the policy which scanned words were pointers, and what knowing that has spared.
+ * While ops are paused, the second marks the words that are known to be padding. */
+void scopes_learn(pager *p, const hold *h, const hold_range *ranges, size_t count);
+void scopes_stand_in(pager *p, hold *h, hold_range *ranges, size_t count);
 
 /* These three are for a range on a block. The first gives all the addresses that must be mapped. */
 extent range_reach(const space *sp, const hold_range *range);

@@ -12,10 +12,11 @@ typedef struct hold_range {
     bool passive;      /* it may be touched, but says nothing about what to fetch */
     bool stray;        /* a scanned word that no operand explains; hold_claim mostly makes it passive */
     bool scanned;
-    bool reach;    /* it is known to be within the work's reach, and is passive */
-    uint16_t slot; /* of a scanned word: its place in the data, in units of four bytes */
-    bool fresh;    /* set for an oversized launch: nothing has touched its block yet */
-    block *block;  /* set by hold_claim, and valid until the lock is dropped */
+    bool operand, padding; /* while ops are paused: its slot has always held an operand, or never */
+    bool reach;            /* it is known to be within the work's reach, and is passive */
+    uint16_t slot;         /* of a scanned word: its place in the data, in units of four bytes */
+    bool fresh;            /* set for an oversized launch: nothing has touched its block yet */
+    block *block;          /* set by hold_claim, and valid until the lock is dropped */
 } hold_range;
 
 /* The addresses that a range names in the block around its first. */
@@ -40,14 +41,23 @@ typedef struct oversized_launch {
     bool writes_once; /* all that it has on the host is fresh */
 } oversized_launch;
 
+/* What a launch has of the scope of its op. */
+typedef enum scope_role {
+    SCOPE_NONE,   /* it is a copy or a query, or is self-contained and lies in no op */
+    SCOPE_NEEDED, /* it may reach an op's operands without naming them */
+    SCOPE_SPARE,  /* it is self-contained, and the op only tells what its words stand for */
+    SCOPE_PAUSED
+} scope_role;
+
 typedef struct hold {
     /* Set by the caller. */
     stream *stream; /* of any card; NULL if no work is queued */
     drv_stream handle;
     uint64_t kernel;
-    uint64_t layout;  /* of the scanned data. For hold_claim, only if its stray words are known as such */
-    const char *name; /* of the kernel, or NULL */
+    uint64_t layout;        /* of the scanned data. For hold_claim, only if an op shows its strays, or has */
+    const char *name;       /* of the kernel, or NULL */
     const op_describer *op; /* or NULL */
+    scope_role scope;
     bool once;
     bool is_open;
     bool may_block;    /* its work may wait for the host, and hold up the pager's own kernels meanwhile */

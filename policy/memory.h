@@ -57,6 +57,16 @@ typedef struct disk_rounds {
     unsigned setbacks; /* times that it needed it again, after its copies were given up */
 } disk_rounds;
 
+/* See policy/scopes.h. All but the last count from the beginning of a trial or a pause. */
+typedef struct scope_trial {
+    uint64_t began_at;       /* the forecast's last record then */
+    uint64_t launches;       /* that needed no scope */
+    uint64_t spared_ns;      /* of the link */
+    uint64_t pause_launches; /* for which a pause lasts */
+    bool needed;             /* by some launch */
+    unsigned doublings;      /* of a trial's length */
+} scope_trial;
+
 typedef struct policy {
     forecast forecast;
     kernels *kernels;
@@ -75,6 +85,7 @@ typedef struct policy {
     unsigned missed_copies; /* evictions that had to copy for want of one, and have not paid for a frame */
     double unchanged_share; /* of recent evictions */
     packing packing;
+    scope_trial scopes;
     bool needs_disk; /* the job is larger than the device and the host hold raw */
     disk_rounds disk;
     struct {

@@ -91,6 +91,15 @@ enum {
 };
 #define SETTLED_IN_PLACE_NS (10 * SECOND) /* a new start this often costs about 1% */
 
+/* ---- Pausing op scopes while pages move ---- */
+enum {
+    SCOPE_TRIAL_LAUNCHES = 4096, /* whose scopes cost about as much as an open launch that resumes them */
+    SCOPE_TRIAL_PERIODS = 2,     /* so that a trial has a whole one with a forecast */
+    SCOPE_PAUSE_RATIO = 16,      /* to the trial; a job may since have come to need them */
+    MOST_SCOPE_DOUBLINGS = 12    /* a trial then takes minutes */
+};
+#define SCOPE_NS (4 * MICROSECOND) /* for each launch, of PyTorch's callbacks and our own work in them */
+
 /* ---- Clean copies ---- */
 enum {
     PROBE_EVERY = 16,   /* one fetch in this many keeps a clean copy against the odds, to see if they hold */

@@ -118,7 +118,8 @@ ebb_use *use_gather(const ebb_use_desc *desc) {
     use->devices = use->held = 0;
     use->range_count = use->scanned_bytes = use->layout = 0;
     use->closed = is_vouched_for(desc);
-    use->heard = use->left_out = false;
+    use->heard = use->left_out = use->self_contained = false;
+    use->scope = SCOPE_NONE;
     use->name = NULL;
     for (size_t i = 0; i < desc->range_count; i++)
         use_add(use, desc->ranges[i].pointer, desc->ranges[i].bytes, 0);
@@ -141,17 +142,39 @@ static bool add_parts(ebb_use *use, thread_state *t, bool passive) {
     return true;
 }
 
+/* An op that has missed the ones inside it cannot say what a word stands for. */
+static void forget_operands(ebb_use *use) {
+    for (hold_range *range = use->ranges; range < use->ranges + use->range_count; range++)
+        if (range->scanned)
+            *range = (hold_range){.address = range->address, .scanned = true, .slot = range->slot};
+}
+
 void use_add_scope(ebb_use *use, const ebb_use_desc *desc) {
     thread_state *t = &this_thread;
-    if (desc->flags & EBB_USE_ONCE || !t->op_depth) /* a copy follows no pointers */
+    if (desc->flags & EBB_USE_ONCE) /* a copy follows no pointers */
+        return;
+    bool paused = lib.ops_paused; /* before the era, which changes before a pause ends */
+    bool stands_alone = use->self_contained && use->closed;
+    use->scope = paused          ? SCOPE_PAUSED
+                 : !stands_alone ? SCOPE_NEEDED
+                 : t->op_depth   ? SCOPE_SPARE
+                                 : SCOPE_NONE;
+    if (!paused && !t->op_depth)
         return;
     thread_follow_era(t);
-    bool added = add_parts(use, t, use->closed && !(thread_op_flags() & EBB_OP_TABLES));
-    use->closed &= added && !use->left_out && !t->overflowed;
+    if (!stands_alone) {
+        bool added = add_parts(use, t, use->closed && !(thread_op_flags() & EBB_OP_TABLES));
+        use->closed &= added && !use->left_out && !t->overflowed && !paused;
+    } else if (t->op_depth && (paused || t->overflowed)) {
+        forget_operands(use);
+        t->exact = false;
+    }
 }
 
 void use_describe_op(const ebb_use *use, hold *h) {
-    h->layout = this_thread.op_depth && this_thread.exact && use->closed ? use->layout : 0;
+    bool is_explained = use->scope == SCOPE_PAUSED || (this_thread.op_depth && this_thread.exact);
+    h->scope = use->scope;
+    h->layout = is_explained && use->closed ? use->layout : 0;
     if (this_thread.op_depth && this_thread.exact && thread_op_flags() & EBB_OP_TABLES)
         h->kernel = 0; /* it may only write the table, and then looks sparse */
     h->op = this_thread.described_depth ? &this_thread.describer : NULL;

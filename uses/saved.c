@@ -185,6 +185,7 @@ bool saved_join(ebb_saved_use *saved, const ebb_saved_use *next) {
 
 static void collect_saved(ebb_use *use, void *context) {
     const ebb_saved_use *saved = context;
+    use->self_contained = true;
     for (const saved_range *each = saved->ranges; each < saved->ranges + saved->count; each++)
         use_add_range(use, (hold_range){.address = each->address,
                                         .bytes = each->bytes,

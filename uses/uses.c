@@ -263,7 +263,10 @@ static void release_on(device *dev, hold *h) {
     hold_release(dev->pager, h, v.entered);
     if (UNLIKELY(pager_is_calm(dev->pager)) && v.entered)
         mode_settle(dev);
+    bool paused = lib.ops_paused, changes = pager_wants_ops(dev->pager, h, paused) == paused;
     visit_end(&v, EBB_OK);
+    if (UNLIKELY(changes))
+        reporting_pause_ops(!paused);
 }
 
 /* Uses need not end in the reverse order of their beginnings. */

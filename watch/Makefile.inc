@@ -3,6 +3,7 @@ watch_handlers = \
 	watch/allocations.c watch/attributes.c watch/bounds.c watch/callers.c watch/capture.c watch/chain.c \
 	watch/copies.c watch/crossings.c watch/declarations.c watch/endings.c watch/entry_points.c watch/footprint.c \
 	watch/forks.c watch/graphs.c watch/harmless.c watch/ipc.c watch/known_kernels.c watch/launches.c \
+	watch/pytorch_kernels.c \
 	watch/mappings.c watch/origin.c watch/peers.c watch/pools.c watch/queries.c watch/real.c watch/evidence.c \
 	watch/replays.c watch/resources.c watch/served.c watch/takeover.c watch/thunks.c watch/use.c
 watch_sources = $(watch_handlers) watch/linking.c watch/symbol_table.c os/output.c

@@ -7,6 +7,7 @@
 #include <fnmatch.h>
 
 #define XLA "xla_cuda_plugin.so"
+#define BATCHED_PRODUCTS "cublas@(LtMatmul|?([SDCZH])@([Gg]emm|gemv)?(3m)StridedBatched?(Ex)?(_64))"
 
 /* A verdict has the bits of NVIDIA's libraries, and these. */
 enum { PYTORCH_CUDA = 1 << 8, PYTORCH_LINALG = 1 << 9, LISTED = 1 << 10 };
@@ -27,7 +28,7 @@ static const struct {
     {NVIDIA_CUBLAS, "*", "cublas?([SDCZH])@([Gg]emm|gemv)?(3m)?(Ex)?(_v2)?(_64)", "*"},
     {NVIDIA_CUBLAS, "*", "cublas[SDCZ]?([sdcz])@(axpy|copy|dot?([uc])|nrm2|asum|scal|geam)?(_v2)?(_64)", "*"},
     /* A batch's stride may be the distance between two blocks, but XLA keeps a batch in one buffer. */
-    {NVIDIA_CUBLAS, XLA, "cublas@(LtMatmul|?([SDCZH])@([Gg]emm|gemv)?(3m)StridedBatched?(Ex)?(_64))", "*"},
+    {NVIDIA_CUBLAS, XLA, BATCHED_PRODUCTS, "*"},
     /* Callbacks get a pointer of the user's, and run in kernels of other names. */
     {NVIDIA_CUFFT, "*", NULL, "_Z+([0-9])@(regular|vector|prime|composite)*_fft*kernel_arguments_t*"},
     {0, XLA, NULL, "@(?([a-z]*_)fusion?(_*)|wrapped_*|triton_softmax?(_*))"},
@@ -61,13 +62,26 @@ static unsigned part_of_pytorch(const char *file) {
                                                       : 0;
 }
 
-static unsigned judge_launch(const origin *from, const void *kernel) {
-    return from->libraries | part_of_pytorch(from->client) | (is_listed(from, kernel) ? LISTED : 0);
+/* Each operand of these ops is one tensor, whatever the strides of its batch. Other callers of the same
+ * functions may span blocks, or pass tables. */
+static bool is_dense_product(const origin *from) {
+    return from->libraries == NVIDIA_CUBLAS && matches(origin_entry_name(from), BATCHED_PRODUCTS) &&
+           origin_passes_through(from, "_ZN2at6native+([0-9])structured_?(add|b|baddb)mm_out_cuda4impl*");
 }
 
-bool known_kernels_include(uint64_t key, const char *name, bool in_framework_op) {
+static unsigned judge_launch(const origin *from, const void *kernel) {
+    unsigned part = part_of_pytorch(from->client);
+    bool listed = is_listed(from, kernel) ||
+                  (part == PYTORCH_CUDA &&
+                   (from->libraries ? is_dense_product(from) : pytorch_kernels_include(kernel)));
+    return from->libraries | part | (listed ? LISTED : 0);
+}
+
+closure known_kernels_judge(uint64_t key, const char *name, bool in_framework_op) {
     unsigned verdict = origin_verdict(key, judge_launch, name ? name : "");
-    return verdict & (in_framework_op ? PYTORCH : LISTED) && !(verdict & have_blocks);
+    if (!(verdict & (in_framework_op ? PYTORCH : LISTED)) || verdict & have_blocks)
+        return CLOSURE_NONE;
+    return verdict & LISTED ? CLOSURE_SELF_CONTAINED : CLOSURE_WITH_OP;
 }
 
 static unsigned judge_allocation(const origin *from, const void *context) {

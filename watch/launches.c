@@ -91,13 +91,16 @@ static inline launch launch_of(const call *c) {
 }
 
 /* Without evidence a launch stays open. */
-static bool is_closed(const signature *known, const launch *l, ebb_use *use) {
+static closure closure_of(const signature *known, const launch *l, ebb_use *use) {
     launch_values values = {
         {l->grid[0], l->grid[1], l->grid[2]}, l->parameters, known->bytes, l->parameters ? known->count : 0};
+    if (known->said_closed)
+        return CLOSURE_WITH_OP;
     /* Such an op narrows each argument to an operand's range, which holds only for the op's own kernels. */
     bool in_op = ebb_use_in_framework_op(use);
-    return known->said_closed || (!in_op && declarations_cover(known->function, &values, use)) ||
-           known_kernels_include(signature_key(known), known->name, in_op);
+    return !in_op && declarations_cover(known->function, &values, use)
+               ? CLOSURE_SELF_CONTAINED
+               : known_kernels_judge(signature_key(known), known->name, in_op);
 }
 
 static void collect_arguments(const call *c, const sink *to) {
@@ -111,8 +114,9 @@ static void collect_arguments(const call *c, const sink *to) {
     if (!to->use)
         return;
     ebb_use_set_name(to->use, known->name);
-    if ((seen || known->takes_none) && is_closed(known, &l, to->use))
-        ebb_use_set_complete(to->use);
+    closure found = seen || known->takes_none ? closure_of(known, &l, to->use) : CLOSURE_NONE;
+    if (found)
+        (found == CLOSURE_SELF_CONTAINED ? ebb_use_set_self_contained : ebb_use_set_complete)(to->use);
 }
 
 /* Never 0, which would mean "always fetch". */
@@ -128,8 +132,8 @@ static void note_if_foreign(void *function) {
     if (!known || known->vetted)
         return;
     known->vetted = true;
-    if (!declarations_have(function) && !known_kernels_include(signature_key(known), known->name, true) &&
-        !known_kernels_include(signature_key(known), known->name, false)) {
+    if (!declarations_have(function) && !known_kernels_judge(signature_key(known), known->name, true) &&
+        !known_kernels_judge(signature_key(known), known->name, false)) {
         ebb_note_foreign_kernel();
         found = true;
     }

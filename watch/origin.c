@@ -103,6 +103,14 @@ static void note_frame(walk *w, uintptr_t address, uintptr_t top) {
     seen->addresses[seen->count++] = address;
 }
 
+static _Unwind_Reason_Code note_caller(walk *w, uintptr_t address) {
+    origin *found = &w->found;
+    if (strcmp(w->in.name, found->client) != 0)
+        return _URC_END_OF_STACK;
+    found->callers[found->caller_count++] = (const void *)(address - 1);
+    return found->caller_count < MOST_CALLERS ? _URC_NO_REASON : _URC_END_OF_STACK;
+}
+
 static _Unwind_Reason_Code visit_frame(struct _Unwind_Context *frame, void *context) {
     walk *w = context;
     uintptr_t address = _Unwind_GetIP(frame), top = _Unwind_GetCFA(frame);
@@ -111,11 +119,14 @@ static _Unwind_Reason_Code visit_frame(struct _Unwind_Context *frame, void *cont
     note_frame(w, address, top);
     if (address - 1 - w->in.from >= w->in.bytes)
         w->in = file_around(address - 1);
+    if (w->found.caller_count)
+        return note_caller(w, address);
     if (w->in.is_runtime && !w->found.libraries)
         return _URC_NO_REASON;
     if (!w->in.library) {
         w->found.client = w->in.name;
-        return _URC_END_OF_STACK;
+        bool is_product = w->found.libraries == NVIDIA_CUBLAS && !strcmp(w->in.name, "libtorch_cuda.so");
+        return is_product ? note_caller(w, address) : _URC_END_OF_STACK;
     }
     w->found.innermost = w->found.libraries ? w->found.innermost : w->in.library;
     w->found.libraries |= w->in.library;
@@ -123,9 +134,20 @@ static _Unwind_Reason_Code visit_frame(struct _Unwind_Context *frame, void *cont
     return _URC_NO_REASON;
 }
 
-const char *origin_entry_name(const origin *from) {
+static const char *function_around(const void *address) {
     Dl_info place;
-    return from->entry && dladdr(from->entry, &place) && place.dli_sname ? place.dli_sname : "";
+    return address && dladdr(address, &place) && place.dli_sname ? place.dli_sname : "";
+}
+
+const char *origin_entry_name(const origin *from) {
+    return function_around(from->entry);
+}
+
+bool origin_passes_through(const origin *from, const char *pattern) {
+    for (unsigned i = 0; i < from->caller_count; i++)
+        if (!fnmatch(pattern, function_around(from->callers[i]), FNM_EXTMATCH))
+            return true;
+    return false;
 }
 
 static int count_unloads(struct dl_phdr_info *object, size_t bytes, void *count) {

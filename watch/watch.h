@@ -82,9 +82,13 @@ void declarations_drop_all(void);
 
 /* ---- known_kernels.c: the kernels that are closed because of the library that launches them ---- */
 
+typedef enum closure { CLOSURE_NONE, CLOSURE_WITH_OP, CLOSURE_SELF_CONTAINED } closure;
+
 /* Inside a launch. In a framework's op only PyTorch's own kernels count, and elsewhere only those of the
  * list. `key` is a hash that no kernel of another name has, and `name` may be NULL. */
-bool known_kernels_include(uint64_t key, const char *name, bool in_framework_op);
+closure known_kernels_judge(uint64_t key, const char *name, bool in_framework_op);
+/* pytorch_kernels.c: PyTorch's part of that list. */
+bool pytorch_kernels_include(const char *mangled);
 
 /* Inside an allocation: true if it may be a table that known kernels find through a symbol. The driver must
  * then serve it. */

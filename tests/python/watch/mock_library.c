@@ -60,6 +60,10 @@ void ebb_use_set_complete(ebb_use *use) {
     LOG("closed;");
 }
 
+void ebb_use_set_self_contained(ebb_use *use) {
+    ebb_use_set_complete(use);
+}
+
 void ebb_use_add_reach(ebb_use *use, const void *pointer, size_t bytes) {
     if (ebb_owns(pointer))
         LOG("reach %zu+%zu;", OFFSET(pointer), bytes);

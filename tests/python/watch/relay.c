@@ -18,11 +18,11 @@ int ENTRY(const char *kernel, void **rest) {
 #include "watch/tables.h"
 #include "watch/watch.h"
 
-static bool is_known(const char *kernel, bool in_op) {
+static int is_known(const char *kernel, bool in_op) {
     uint64_t key = 1;
     for (const char *letter = kernel; *letter; letter++)
         key = mix(key, (uint64_t)*letter);
-    return known_kernels_include(key, kernel, in_op);
+    return known_kernels_judge(key, kernel, in_op);
 }
 
 int launch(const char *kernel, void **rest) {
