@@ -153,7 +153,7 @@ tests_unit_SOURCES = $(machine_sources) $(reader_sources) tests/spy.c tests/spy.
 	tests/test_forecast.c tests/test_host_arena.c tests/test_host_limits.c tests/test_misuse.c \
 	tests/test_ahead.c tests/test_open.c tests/test_streams.c \
 	tests/packing_job.c tests/packing_job.h tests/test_disk.c tests/test_pinning.c tests/test_packing.c tests/test_peers.c \
-	tests/test_freed.c tests/test_ranges.c tests/test_settling.c tests/test_waits.c tests/test_paging.c tests/test_races.c tests/test_refusal.c \
+	tests/test_freed.c tests/test_ranges.c tests/test_scopes.c tests/test_settling.c tests/test_waits.c tests/test_paging.c tests/test_races.c tests/test_refusal.c \
 	tests/test_output.c tests/test_settings.c tests/test_share.c tests/test_short_pages.c \
 	tests/test_sim.c tests/test_stopped.c tests/test_tensor.c tests/test_tracer.c
 tests_unit_LDADD = $(LDADD) $(CHECK_LIBS) -lz

@@ -102,8 +102,10 @@ void hold_claim(pager *p, hold *h, hold_range *ranges, size_t count) {
     if (UNLIKELY(oversized_is_possible(p->sp, ranges_find_blocks(p, ranges, count, k))))
         oversized_arrange(p, h, ranges, count);
     p->holds.count++;
-    if (mode_listens(p->sp) && h->stream)
+    if (mode_listens(p->sp) && h->stream) {
         scopes_learn(p, h, ranges, count);
+        policy_note_work(&p->policy, k);
+    }
     uint64_t first_record = p->policy.forecast.now + 1;
     bool on_freed = false;
     for (hold_range *range = ranges; range < ranges + count; range++)

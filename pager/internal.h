@@ -218,7 +218,8 @@ struct pager {
         pthread_cond_t wake, changed;
         unsigned waiters;  /* callers in pager_wait */
         unsigned stepping; /* in the midst of a step */
-        bool polling, dozing, quit;
+        bool polling, quit;
+        bool dozing, napping; /* the one that polls sleeps until any nudge, or until the next plan */
         uint64_t active_ns, lockstep_ns;
     } workers;
 };

@@ -30,14 +30,19 @@ static void rest(pager *p, progress last) {
         wait_on(p, &p->workers.wake, DOZE_NS);
         return;
     }
-    bool alert = excess(p->sp->drv->now_ns(), p->workers.active_ns) < ALERT_NS;
+    uint64_t now_ns = p->sp->drv->now_ns();
+    bool alert = excess(now_ns, p->workers.active_ns) < ALERT_NS;
     p->workers.polling = true;
     p->workers.dozing = !alert;
+    p->workers.napping = last == PROGRESS_AT_NEXT_PLAN;
     if (last == PROGRESS_PENDING)
         wait_on(p, &p->workers.wake, alert ? poll_ns(p) : STUCK_POLL_NS);
+    else if (last == PROGRESS_AT_NEXT_PLAN)
+        wait_on(p, &p->workers.wake,
+                min_of(max_of(excess(pager_next_plan_ns(p), now_ns), poll_ns(p)), STUCK_POLL_NS));
     else
         wait_on(p, &p->workers.wake, alert ? ALERT_POLL_NS : DOZE_NS);
-    p->workers.polling = p->workers.dozing = false;
+    p->workers.polling = p->workers.dozing = p->workers.napping = false;
 }
 
 static void *work(void *argument) {

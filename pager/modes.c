@@ -88,9 +88,8 @@ bool pager_is_calm(const pager *p) {
 
 static bool at_rest(const pager *p) {
     const space *sp = p->sp;
-    const plan *next = &p->planning.plan;
-    bool content = mode_moves(p->sp) && p->placement != EBB_PLACEMENT_CPU && !next->evict_count &&
-                   !next->fetch_count && !next->blocked && space_frame_bytes(sp) <= sp->limit_bytes;
+    bool content = mode_moves(p->sp) && p->placement != EBB_PLACEMENT_CPU &&
+                   plan_is_idle(&p->planning.plan) && space_frame_bytes(sp) <= sp->limit_bytes;
     return (p->sp->stopped ? mode_listens(p->sp) : content) && !p->check && !open_moves(p) &&
            !disk_is_needed(p) && !p->workers.stepping && list_empty(&p->holds.open) && !sp->captures;
 }

@@ -6,6 +6,7 @@
 #include "pager/hold.h"
 #include "pager/packing.h"
 #include "pager/ranges.h"
+#include "policy/clean.h"
 
 /* A page that has died since is as safe as in a job that fits. An older one may lead to any block's frame. */
 static bool has_old_freed_page(const pager *p, page_run pages) {
@@ -35,7 +36,9 @@ static bool is_overdue(const pager *p) {
 
 static bool needs_fetch(pager *p, const hold *h, const hold_range *range, const kernel *k) {
     touch kind = range_touch(p, h, range, k);
-    return kind == TOUCH_FETCH ? range_is_worth_fetching(p, h, range, k, kind) : has_room_for_all(p->sp);
+    bool is_written = kind == TOUCH_STREAM && clean_is_rare(&p->policy); /* and would cross the link twice */
+    return kind == TOUCH_FETCH || is_written ? range_is_worth_fetching(p, h, range, k, kind)
+                                             : has_room_for_all(p->sp);
 }
 
 bool pager_allows(pager *p, hold *h, hold_range *ranges, size_t count) {

@@ -38,10 +38,11 @@ bool pager_expects_host_frame(const pager *p) {
     return pages_in_transit(p) || p->host.pinning || p->disk.changing;
 }
 
-/* The others leave the polling to one that dozes, and a signal may reach any of them. */
+/* The others leave the polling to one that dozes or naps, and a signal may reach any of them. */
 void pager_wake_worker(pager *p) {
-    (p->workers.dozing ? pthread_cond_broadcast : pthread_cond_signal)(&p->workers.wake);
-    p->workers.dozing = false;
+    (p->workers.dozing || p->workers.napping ? pthread_cond_broadcast
+                                             : pthread_cond_signal)(&p->workers.wake);
+    p->workers.dozing = p->workers.napping = false;
 }
 
 /* A caller that helps begins its moves sooner with no worker beside it in the driver. */
@@ -53,7 +54,8 @@ void pager_nudge(pager *p, urgency how) {
     p->planning.urgent |= how != URGENCY_NONE;
     if (how == URGENCY_WAITING)
         policy_note_waiter(&p->policy);
-    if (p->workers.count && (how == URGENCY_WAITING || p->workers.dozing)) {
+    bool is_asleep = p->workers.dozing || (p->workers.napping && how == URGENCY_HELPING);
+    if (p->workers.count && (how == URGENCY_WAITING || is_asleep)) {
         p->workers.active_ns = p->sp->drv->now_ns();
         pager_wake_worker(p);
     }

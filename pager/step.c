@@ -11,32 +11,40 @@ enum { PLAN_REST_RATIO = 7, PACKED_PLAN_REST_RATIO = 15 };
 
 #define PLAN_INTERVAL_NS (250 * MICROSECOND)
 #define LAZY_PLAN_INTERVAL_NS (2500 * MICROSECOND)
+#define LONGEST_PLAN_INTERVAL_NS (10 * MILLISECOND) /* the forecast may be wrong */
 
 /* Packed pages take their turns quickly, but only a touch of a large block or a move calls for a new plan. */
-static uint64_t next_plan_ns(const pager *p) {
-    const plan *last = &p->planning.plan;
-    bool is_outdated = p->planning.planned_at != p->policy.forecast.now || last->fetch_count ||
-                       last->evict_count || last->blocked;
+uint64_t pager_next_plan_ns(const pager *p) {
+    bool is_outdated = p->planning.planned_at != p->policy.forecast.now || !plan_is_idle(&p->planning.plan);
     bool hurries = p->policy.packing.on && is_outdated;
     return max_of(p->planning.next_ns,
                   hurries ? min_of(p->planning.packed_ns, p->planning.lazy_ns) : p->planning.lazy_ns);
 }
 
+/* Launching threads wait for the lock during a plan. The queues outlast two copies, and a plan with nothing
+ * to do stands for longer, and for a part of the time that the coming moves have to spare. */
+static uint64_t lazy_interval_ns(const pager *p) {
+    enum { IDLE_RATIO = 2, SLACK_PART = 4 };
+    const plan *last = &p->planning.plan;
+    uint64_t busy_ns = min_of(2 * link_ns(p, p->sp->page_bytes), LAZY_PLAN_INTERVAL_NS);
+    if (!plan_is_idle(last) || open_moves(p))
+        return busy_ns;
+    return max_of(IDLE_RATIO * busy_ns, min_of(last->slack_ns / SLACK_PART, LONGEST_PLAN_INTERVAL_NS));
+}
+
 static void replan(pager *p) {
     uint64_t began_ns = p->sp->drv->now_ns();
-    if (!p->planning.urgent && began_ns < next_plan_ns(p))
+    if (!p->planning.urgent && began_ns < pager_next_plan_ns(p))
         return;
     timings_harvest(p);
-    if (survey_is_due(p) || p->planning.plan.blocked || p->planning.plan.fetch_count ||
-        p->planning.plan.evict_count || p->packing.to_spill)
+    if (survey_is_due(p) || !plan_is_idle(&p->planning.plan) || p->packing.to_spill)
         survey_and_plan(p);
     p->planning.stale = p->planning.urgent = false;
     p->planning.planned_at = p->policy.forecast.now;
     uint64_t ended_ns = p->sp->drv->now_ns(), took_ns = excess(ended_ns, began_ns);
     p->planning.next_ns =
         ended_ns + max_of(p->policy.packing.on ? move_ns(p) : PLAN_INTERVAL_NS, PLAN_REST_RATIO * took_ns);
-    /* Launching threads wait for the lock meanwhile, and the queues outlast two copies. */
-    p->planning.lazy_ns = ended_ns + min_of(2 * link_ns(p, p->sp->page_bytes), LAZY_PLAN_INTERVAL_NS);
+    p->planning.lazy_ns = ended_ns + lazy_interval_ns(p);
     p->planning.packed_ns = ended_ns + PACKED_PLAN_REST_RATIO * took_ns;
 }
 
@@ -111,14 +119,12 @@ progress pager_step(pager *p) {
     follow_budgets(p);
     if (begin_move(p) || tend_tiers(p) || ahead_map(p))
         return PROGRESS_MADE;
-    const plan *next = &p->planning.plan;
-    bool awaits_work = patience_follow_work(p) || next->blocked || next->fetch_count || next->evict_count ||
-                       p->packing.to_spill;
+    bool awaits_work = patience_follow_work(p) || !plan_is_idle(&p->planning.plan) || p->packing.to_spill;
     for (tier t = 0; t < TIERS; t++)
         awaits_work |= tier_of(t)->awaits_work(p);
     if (awaits_work)
         tracker_fence_idle_streams(sp);
-    bool pending =
-        awaits_work || open_moves(p) || compaction_is_open(p) || survey_is_due(p) || p->timings.queued;
-    return pending ? PROGRESS_PENDING : PROGRESS_NONE;
+    if (awaits_work || open_moves(p) || compaction_is_open(p))
+        return PROGRESS_PENDING;
+    return survey_is_due(p) || p->timings.queued ? PROGRESS_AT_NEXT_PLAN : PROGRESS_NONE;
 }

@@ -153,6 +153,7 @@ void survey_and_plan(pager *p) {
     situation s;
     packing_review(p);
     policy_begin_survey(&p->policy, &s, free_frames, sp->frame_limit, sp->used_pages, p->moves.fetching);
+    s.page_ns = max_of(link_ns(p, sp->page_bytes), 1);
     p->planning.surveys++;
     bool saw_evicted = survey_evicted(p, &s), saw_resident = survey_resident(p, &s);
     for (candidate *c = s.victims.best; c < s.victims.best + s.victims.count; c++)

@@ -30,8 +30,8 @@ void pager_catch_up(pager *p) {
     while (drv->now_ns() < caller_ns) {
         progress last = pager_step(p);
         if (last != PROGRESS_MADE)
-            drv->swap_clock(last == PROGRESS_PENDING ? drv->now_ns() + WAIT_NS
-                                                     : max_of(caller_ns, drv->now_ns()));
+            drv->swap_clock(last != PROGRESS_NONE ? drv->now_ns() + WAIT_NS
+                                                  : max_of(caller_ns, drv->now_ns()));
     }
     p->workers.lockstep_ns = drv->swap_clock(max_of(caller_ns, p->sp->polled_ns));
     p->workers.polling = false;

@@ -2,7 +2,13 @@
 
 #include <stdlib.h>
 
-enum { CHUNK = 32 }; /* records that share one entry of chunk_peaks */
+enum { CHUNK = 32 };
+
+/* What so many records share. */
+struct record_chunk {
+    uint64_t work_ns; /* as of the first */
+    uint32_t peak_pages;
+};
 
 struct record {
     uint32_t serial, twin_serial, tag;
@@ -15,24 +21,24 @@ static record *at(const forecast *fc, uint64_t position) {
     return &fc->records[position & (fc->capacity - 1)];
 }
 
-static uint32_t *peak_at(const forecast *fc, uint64_t position) {
-    return &fc->chunk_peaks[(position & (fc->capacity - 1)) / CHUNK];
+static record_chunk *chunk_at(const forecast *fc, uint64_t position) {
+    return &fc->chunks[(position & (fc->capacity - 1)) / CHUNK];
 }
 
 /* Moves the history to a ring of a larger power of two. False, with nothing changed, if malloc fails. */
 static bool enlarge(forecast *fc, uint64_t capacity) {
     forecast old = *fc;
     fc->records = calloc(capacity, sizeof(record));
-    fc->chunk_peaks = calloc(capacity / CHUNK, sizeof(uint32_t));
+    fc->chunks = calloc(capacity / CHUNK, sizeof(record_chunk));
     fc->capacity = capacity;
-    if (!fc->records || !fc->chunk_peaks) {
+    if (!fc->records || !fc->chunks) {
         forecast_destroy(fc);
         *fc = old;
         return false;
     }
     for (uint64_t position = excess(old.now, old.capacity) + 1; position <= old.now; position++) {
         *at(fc, position) = *at(&old, position);
-        *peak_at(fc, position) = *peak_at(&old, position);
+        *chunk_at(fc, position) = *chunk_at(&old, position);
     }
     forecast_destroy(&old);
     return true;
@@ -45,7 +51,7 @@ bool forecast_init(forecast *fc) {
 
 void forecast_destroy(forecast *fc) {
     free(fc->records);
-    free(fc->chunk_peaks);
+    free(fc->chunks);
     *fc = (forecast){0};
 }
 
@@ -261,8 +267,10 @@ static void append(forecast *fc, trail *tr, const sighting *seen, uint32_t units
     tr->last = position;
     if (!tr->first) /* a block from before the history began has always lived */
         tr->first = seen->kind == TOUCH_BORN ? position : 1;
-    uint32_t *peak = peak_at(fc, position);
-    *peak = position % CHUNK ? (uint32_t)max_of(*peak, r->used_pages) : r->used_pages;
+    record_chunk *chunk = chunk_at(fc, position);
+    if (position % CHUNK == 0)
+        *chunk = (record_chunk){.work_ns = fc->work_ns};
+    chunk->peak_pages = (uint32_t)max_of(chunk->peak_pages, r->used_pages);
 }
 
 /* A stale pointer among a launch's arguments looks like a touch. So the cursor makes a long jump only when a
@@ -343,11 +351,12 @@ void forecast_growth(const forecast *fc, uint64_t present, uint64_t horizon, gro
         uint64_t end = fc->cursor ? min_of(fc->cursor + (i + 1) * out->step, fc->now) : 0;
         while (position <= end) {
             bool whole = position % CHUNK == 0 && out->step >= CHUNK / 2 && position + CHUNK <= fc->now;
-            uint64_t pages = whole ? *peak_at(fc, position) : at(fc, position)->used_pages;
+            uint64_t pages = whole ? chunk_at(fc, position)->peak_pages : at(fc, position)->used_pages;
             freed = max_of(freed, excess(then, pages));
             peak = max_of(peak, excess(pages + excess(present, then + freed), excess(then, present + freed)));
             position += whole ? CHUNK : 1;
         }
         out->pages[i] = (uint32_t)(peak - present);
+        out->ns[i] = fc->cursor ? excess(chunk_at(fc, end)->work_ns, chunk_at(fc, fc->cursor)->work_ns) : 0;
     }
 }

@@ -32,6 +32,7 @@ typedef enum touch {
 } touch;
 
 typedef struct record record;
+typedef struct record_chunk record_chunk;
 
 enum { PROPOSALS = 24 };
 
@@ -48,7 +49,8 @@ typedef struct proposals {
 
 typedef struct forecast {
     record *records;
-    uint32_t *chunk_peaks;
+    record_chunk *chunks;
+    uint64_t work_ns;     /* that the launches so far would have taken with all pages on the device */
     uint64_t capacity;    /* a power of two */
     uint64_t oldest;      /* the first record that is still there */
     uint64_t now;         /* the newest record; they count from 1 */
@@ -75,10 +77,12 @@ typedef struct prediction {
     uint64_t gap; /* from there to the touch after it; UINT64_MAX if the block is freed first */
 } prediction;
 
-/* The most by which the pages in use will exceed the present ones, up to each distance. */
+/* The most by which the pages in use will exceed the present ones up to each distance, and how long the job
+ * takes to get there if it never waits. */
 typedef struct growth {
     uint64_t step;
     uint32_t pages[GROWTH_STEPS]; /* [i]: within (i + 1) * step */
+    uint64_t ns[GROWTH_STEPS];
 } growth;
 
 bool forecast_init(forecast *fc);

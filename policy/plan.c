@@ -39,15 +39,38 @@ static bool would_be_next_victim(const situation *s, const candidate *c) {
     return s->victims.count && c->distance + c->distance / 4 > s->victims.best[0].distance;
 }
 
+/* The least time to spare within a period, if the link carried pages without rest from now on. It is negative
+ * if the job would have to wait. Each page that comes in or is allocated may need a victim as well. */
+static int64_t slack_ns(const situation *s) {
+    int64_t least = INT64_MAX;
+    size_t fetches = 0;
+    for (size_t i = 0; i < GROWTH_STEPS; i++) {
+        while (fetches < s->needed.count && s->needed.best[fetches].distance <= (i + 1) * s->growth.step)
+            fetches++;
+        int64_t evictions = (int64_t)(fetches + s->growth.pages[i]) - s->free_frames;
+        int64_t pages = evictions > (int64_t)fetches ? evictions : (int64_t)fetches;
+        int64_t spare_ns = (int64_t)(i ? s->growth.ns[i - 1] : 0) - pages * (int64_t)s->page_ns;
+        least = pages && spare_ns < least ? spare_ns : least;
+    }
+    return least;
+}
+
+/* How many pages may wait for their use. A link that keeps up on average works further ahead of a burst. */
+static size_t window_of(const situation *s, int64_t slack) {
+    bool keeps_up = !s->packs && s->overflow * s->page_ns < s->growth.ns[GROWTH_STEPS - 1];
+    size_t backlog = keeps_up && slack < 0 ? (size_t)-slack / s->page_ns : 0;
+    return min_of(s->lookahead + backlog, WIDEST_WINDOW_RATIO * s->lookahead);
+}
+
 /* Returns the frames left. Optional pages get only those that no needed page could use. */
-static int64_t plan_fetches(const situation *s, plan *out) {
+static int64_t plan_fetches(const situation *s, size_t window, plan *out) {
     int64_t left = s->free_frames;
     size_t taken = 0;
     for (; taken < s->needed.count; taken++) {
         const candidate *c = &s->needed.best[taken];
         /* The headroom is refilled by evictions, so spending it on far pages would never end. These leave it
          * even while nobody waits, because blocks fall on a few pages more or fewer in each period. */
-        bool near = s->ahead + taken < s->lookahead && !would_be_next_victim(s, c);
+        bool near = s->ahead + taken < window && !would_be_next_victim(s, c);
         int64_t kept = near ? 0 : headroom_frames(s);
         if (c->distance != DISTANCE_NOW && left <= growth_within(&s->growth, c->distance) + kept)
             break;
@@ -72,9 +95,9 @@ static void cover(const situation *s, size_t *count, int64_t deficit, uint64_t b
         ++*count;
 }
 
-static void cover_lookahead(const situation *s, size_t *count, size_t asked) {
+static void cover_lookahead(const situation *s, size_t *count, size_t asked, size_t window) {
     size_t fetches = asked;
-    int64_t room = (int64_t)excess(s->lookahead, s->ahead) + (int64_t)asked;
+    int64_t room = (int64_t)excess(window, s->ahead) + (int64_t)asked;
     for (size_t i = 0; i < GROWTH_STEPS; i++) {
         uint64_t distance = (i + 1) * s->growth.step;
         while (fetches < s->needed.count && s->needed.best[fetches].distance <= distance)
@@ -110,7 +133,10 @@ void plan_make(const situation *s, plan *out) {
     out->fetch_count = out->evict_count = 0;
     out->blocked = false;
     out->coming_pages = min_of(s->growth.pages[GROWTH_STEPS / MAPPED_AHEAD_DIVISOR], MOST_PAGES_MAPPED_AHEAD);
-    int64_t frames_left = plan_fetches(s, out);
+    int64_t slack = s->period ? slack_ns(s) : 0;
+    out->slack_ns = slack > 0 ? (uint64_t)slack : 0;
+    size_t window = window_of(s, slack);
+    int64_t frames_left = plan_fetches(s, window, out);
 
     size_t asked = plan_asked(s), count = 0;
     while (count < s->victims.count && s->victims.best[count].distance == DISTANCE_NEVER)
@@ -118,7 +144,7 @@ void plan_make(const situation *s, plan *out) {
     size_t unwanted = count;
     cover(s, &count, (int64_t)asked - s->free_frames, 0);
     if (s->period) {
-        cover_lookahead(s, &count, asked);
+        cover_lookahead(s, &count, asked, window);
         cover_peaks(s, &count);
     }
     if (s->callers_waited)

@@ -16,6 +16,10 @@ void policy_destroy(policy *pol);
 /* A block was allocated, touched or freed: once for the block, and then for each of its pages. */
 void policy_note(policy *pol, trail *tr, const sighting *seen);
 void policy_note_page(policy *pol, outlook *o, touch kind);
+/* Of a launch that queues work. `k` may be NULL. */
+static inline void policy_note_work(policy *pol, const kernel *k) {
+    pol->forecast.work_ns += max_of(k ? k->resident_ns : 0, LEAST_LAUNCH_NS);
+}
 void policy_note_wait(policy *pol, uint64_t waited_ns);
 static inline void policy_note_waiter(policy *pol) {
     pol->waited_until = pol->clock + RECENT_WAIT_TOUCHES;

@@ -36,8 +36,10 @@ void policy_begin_survey(policy *pol, situation *s, int64_t free_frames, size_t 
     *s = (situation){.period = forecast_period(&pol->forecast),
                      .free_frames = free_frames,
                      .ahead = fetching,
+                     .overflow = excess(used_pages, frame_limit),
                      .lookahead =
                          pol->prefetch ? min_of(frame_limit / FRAMES_PER_LOOKAHEAD, MOST_LOOKAHEAD) : 0,
+                     .packs = pol->packing.on,
                      .callers_waited = pol->clock < pol->waited_until && !pol->victim_streamed,
                      .any_victim = pol->any_victim};
     forecast_growth(&pol->forecast, used_pages, s->period, &s->growth);

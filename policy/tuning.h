@@ -40,8 +40,10 @@ enum {
 enum {
     FRAMES_PER_LOOKAHEAD = 24, /* frames that wait for their use are lost to the job, so about 4% may */
     MOST_LOOKAHEAD = 12,       /* twice the moves in transit keeps the link fed */
+    WIDEST_WINDOW_RATIO = 4,   /* to that, before a burst; a wider one made no recorded job faster */
     RECENT_WAIT_TOUCHES = 256  /* for how long after a caller waited some frames are kept for the next */
 };
+#define LEAST_LAUNCH_NS (10 * MICROSECOND)      /* of a framework, however short its kernel is */
 #define ANY_VICTIM_AFTER_NS (500 * MILLISECOND) /* a caller has waited longer than a poor choice costs */
 
 /* ---- Mapping ahead of allocations ---- */

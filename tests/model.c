@@ -72,7 +72,7 @@ enum { SETUPS = sizeof setups / sizeof *setups };
 
 /* Over all seeds, each of which has a process of its own. */
 typedef struct totals {
-    uint64_t operations, fetches, copies_to_host, unchanged_pages, refusals, settlings, mapped_ahead,
+    uint64_t operations, fetches, copies_to_host, unchanged_pages, refusals, settlings, pauses, mapped_ahead,
         abandoned, followed, recalled, packs, unpacks, stored, compacting, bytes_to_disk, bytes_from_disk;
 } totals;
 
@@ -112,6 +112,8 @@ static void *work(void *context) {
                                   : act_on_slot)(me);
         if (model.settles && draw(me, 40) == 0)
             settle_by_force();
+        if (draw(me, 16) == 0)
+            pause_ops_by_force();
         if (draw(me, 4) == 0)
             map_ahead_by_force();
         if (model.miniature ? draw(me, model.setup->packs ? 2 : 50) == 0 : draw(me, 500) == 0)
@@ -386,6 +388,7 @@ static void add_to(totals *sum, uint64_t done) {
     sum->copies_to_host += counts.copies_to_host;
     sum->unchanged_pages += stats.unchanged_bytes / model.page_bytes;
     sum->settlings += model.times_settled;
+    sum->pauses += model.times_paused;
     sum->mapped_ahead += model.mapped_ahead;
     sum->abandoned += model.abandoned;
     device_lock(lib.devices[0]);
@@ -446,6 +449,7 @@ static void print_totals(const char *machine, const totals *sum) {
            " moves abandoned, %" PRIu64 " fills followed, %" PRIu64 " evictions recalled\n",
            machine, sum->operations, sum->fetches, sum->copies_to_host, sum->unchanged_pages, sum->refusals,
            sum->settlings, sum->mapped_ahead, sum->abandoned, sum->followed, sum->recalled);
+    printf("  ops were paused %" PRIu64 " times while pages could move\n", sum->pauses);
     printf("  %" PRIu64 " packs and %" PRIu64 " unpacks; the device's store was seen in use %" PRIu64
            " times, and a compaction %" PRIu64 " times\n",
            sum->packs, sum->unpacks, sum->stored, sum->compacting);

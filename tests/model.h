@@ -56,7 +56,7 @@ typedef struct world {
     bool forgives;       /* it is a runtime like PyTorch, with kernels of its users */
     bool trace_comes_and_goes;
     _Atomic bool moving;
-    _Atomic unsigned times_settled, mapped_ahead, abandoned, times_stored, times_compacting;
+    _Atomic unsigned times_settled, times_paused, mapped_ahead, abandoned, times_stored, times_compacting;
     ebb_stream streams[STREAMS]; /* the last is of `context` */
     drv_context context;
     ebb_stream peer_stream; /* of device 1 */
@@ -89,6 +89,8 @@ void act_on_device(worker *me);  /* model_device.c */
 void act_with_disk(worker *me);  /* model_disk.c */
 /* model_settling.c: does nothing unless `model.settles` is set, and the pager can settle within a moment. */
 void settle_by_force(void);
+/* Pauses the ops, if the framework lets it, until the next launch that needs one. */
+void pause_ops_by_force(void);
 /* Maps a frame under a dead page if it can, and has the workers do so until their next plan. */
 void map_ahead_by_force(void);
 /* Switches packing on, if it is allowed. */

@@ -36,7 +36,7 @@ static void add_range(ebb_use *use, void *context) {
     else
         ebb_use_add(use, range->pointer, range->bytes);
     if (will_be_complete(range))
-        ebb_use_set_complete(use);
+        (range->bytes % 3 ? ebb_use_set_self_contained : ebb_use_set_complete)(use);
 }
 
 static void scan_arguments(ebb_use *use, void *context) {
@@ -47,6 +47,11 @@ static void scan_arguments(ebb_use *use, void *context) {
     } arguments = {7, range->pointer, context};
     ebb_use_set_layout(use, 1 + (uintptr_t)range->pointer % 3);
     ebb_use_scan(use, &arguments, sizeof arguments);
+}
+
+static void scan_all_arguments(ebb_use *use, void *context) {
+    scan_arguments(use, context);
+    ebb_use_set_self_contained(use);
 }
 
 static void launch_in(const ebb_use_desc *desc, sweep kernel) {
@@ -83,7 +88,8 @@ void launch_named(worker *me, sweep kernel, ebb_stream stream) {
         desc.ranges = &range;
         desc.range_count = 1;
     } else {
-        desc.collect = exact ? add_range : scan_arguments;
+        bool self_contained = desc.flags & EBB_USE_COMPLETE && kernel.tag % 4;
+        desc.collect = exact ? add_range : self_contained ? scan_all_arguments : scan_arguments;
         desc.context = &range;
         desc.flags |= exact && will_be_complete(&range) ? EBB_USE_EVERYTHING : 0; /* to be taken back */
     }

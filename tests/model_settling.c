@@ -38,6 +38,17 @@ void settle_by_force(void) {
     }
 }
 
+void pause_ops_by_force(void) {
+    device *dev = model.setup->disk_budget ? NULL : started_device(0);
+    if (!dev)
+        return;
+    device_lock(dev);
+    dev->pager->policy.scopes = (scope_trial){.pause_launches = UINT64_MAX};
+    device_unlock(dev);
+    reporting_pause_ops(true);
+    model.times_paused += lib.ops_paused;
+}
+
 void map_ahead_by_force(void) {
     device *dev = started_device(0);
     visit v;

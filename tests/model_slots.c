@@ -1,4 +1,5 @@
 /* The model test's steps on blocks that all threads and streams share. */
+#include "device/library.h"
 #include "ebbtide/trace.h"
 #include "tests/model.h"
 
@@ -142,6 +143,14 @@ static void check_in_op(worker *me, slot *s) {
                          .stream = draw_stream(me, s),
                          .kernel = 1,
                          .collect = close_if_the_frameworks};
+    if (lib.ops_paused && draw(me, 2)) { /* the framework has missed it, whatever happens next */
+        ebb_use *use = NULL;
+        desc.flags = me->in_complete_op ? EBB_USE_EVERYTHING : 0;
+        OK(ebb_use_begin(&desc, &use));
+        queue_sweep(check_of(s), desc.stream);
+        ebb_use_end(use);
+        return;
+    }
     bool nested = draw(me, 2);
     if (nested)
         open_op(s, phase, EBB_OP_UNSCOPED);

@@ -26,6 +26,7 @@ void add_forecast_tests(Suite *suite);
 void add_freed_tests(Suite *suite);
 void add_open_tests(Suite *suite);
 void add_range_tests(Suite *suite);
+void add_scope_tests(Suite *suite);
 void add_settling_tests(Suite *suite);
 void add_stream_tests(Suite *suite);
 void add_stopped_tests(Suite *suite);

@@ -25,6 +25,7 @@ int main(void) {
     add_open_tests(suite);
     add_range_tests(suite);
     add_settling_tests(suite);
+    add_scope_tests(suite);
     add_stream_tests(suite);
     add_stopped_tests(suite);
     add_wait_tests(suite);

@@ -28,6 +28,15 @@ def test_generate_with_a_budget_below_the_weights(jobs: Jobs) -> None:
     assert paged["peak_device_frame_bytes"] < native["weight_bytes"]
 
 
+def test_ops_pause_until_a_kernel_needs_one(jobs: Jobs) -> None:
+    reference, subject = jobs.native("models"), jobs.ebbtide("models", "--budget", "1GiB")
+    native, paged = (job.call("train_and_then_solve") for job in (reference, subject))
+    assert paged["losses"] == pytest.approx(native["losses"], rel=2e-3)
+    assert paged["inverses"] == native["inverses"]
+    trained, first, second = paged["opened"]
+    assert trained < first == second
+
+
 def test_an_automatic_device_map_pages(jobs: Jobs) -> None:
     require("accelerate")
     reference, subject = jobs.native("models"), jobs.ebbtide("models", "--budget", "256MiB")

@@ -17,6 +17,7 @@ GEMM, SOLVER = "libcublas.so.13:cublasGemmEx", "libcusolver.so.12:cusolverDnXget
 PLAIN_FFT = "_Z10vector_fftILj2048E3EPTIJLj16EEELj2ELj5EjfEv18kernel_arguments_tIT7_E"
 CUB = "_ZN3cub6detail6reduce18DeviceReduceKernelIfEEvT_"
 BITS = "_Z20kDequantizeBlockwiseIfLi512EEvPfPh _Z35kOptimizerStatic8bit2StateBlockwiseIfLi0EEvPT_"
+SELF_CONTAINED = 2
 
 
 class Stacks:
@@ -37,19 +38,23 @@ class Stacks:
             )
         return self.libraries[step][entry]
 
-    def call(self, function: str, text: str, *way: str) -> bool:
+    def call(self, function: str, text: str, *way: str) -> int:
         first, *rest = *map(self._function, way), self.watch[function]
         addresses = (ctypes.c_void_p * len(rest))(*(ctypes.cast(step, ctypes.c_void_p) for step in rest))
-        return bool(first(text.encode(), addresses))
+        return first(text.encode(), addresses)
 
     def closed(self, kernel: str, *way: str) -> bool:
-        return self.call("launch", kernel, *way)
+        return bool(self.call("launch", kernel, *way))
 
     def closed_in_op(self, *way: str) -> bool:
-        return self.call("launch_in_op", "kernel", *way)
+        return bool(self.call("launch_in_op", "kernel", *way))
+
+    def needs_no_op(self, kernel: str, *way: str) -> bool:
+        closures = {self.call(function, kernel, *way) for function in ("launch", "launch_in_op")}
+        return closures == {SELF_CONTAINED}
 
     def is_served(self, mib: int, *way: str) -> bool:
-        return self.call("is_served", str(mib << 20), *way)
+        return bool(self.call("is_served", str(mib << 20), *way))
 
     def judgements(self) -> int:
         return ctypes.c_int.in_dll(self.watch, "judgements").value
@@ -111,6 +116,37 @@ def test_an_op_closes_only_what_pytorch_launches(stacks: Stacks, below: list[str
             assert not stacks.closed_in_op(TORCH, other, *below)
 
 
+@pytest.mark.parametrize(
+    ("kernel", "listed"),
+    [
+        ("_ZN2at6native29vectorized_elementwise_kernelILi4ENS0_11FillFunctorIfEEEEviT0_", True),
+        ("_ZN2at6native12_GLOBAL__N_125multi_tensor_apply_kernelINS1_18TensorListMetadataILi2EEEEEvT_", True),
+        ("_Z38fmha_cutlassF_f16_aligned_64x64_rf_sm80N22PyTorchMemEffAttention6ParamsE", True),
+        ("_ZN14at_cuda_detail3cub16DeviceScanKernelIPlEEvT_", True),
+        ("_ZN14at_cuda_detail3cub16DeviceScanKernelIN6thrust16reverse_iteratorIPlEEEEvT_", False),
+        ("_ZN2at6native6detail21chunk_cat_cuda_kernelIffEEvPPT_", False),
+        ("_ZN7cutlass13device_kernelIN2at6native13reduce_kernelEEEvT_", False),
+        ("_Z5table13reduce_kernel", False),
+        ("reduce_kernel", False),
+        ("_ZN2at999short", False),
+    ],
+)
+def test_some_of_pytorchs_kernels_need_no_op(stacks: Stacks, kernel: str, listed: bool) -> None:
+    assert stacks.needs_no_op(kernel, TORCH, RUNTIME) == stacks.closed(kernel, TORCH, RUNTIME) == listed
+    assert not any(stacks.closed(kernel, TORCH, other, RUNTIME) for other in (PROGRAM, CUDNN))
+
+
+@pytest.mark.parametrize("entry", ["cublasLtMatmul", "cublasGemmStridedBatchedEx"])
+def test_a_batch_needs_no_op_only_below_a_dense_product(stacks: Stacks, entry: str) -> None:
+    product = "libtorch_cuda.so:_ZN2at6native23structured_bmm_out_cuda4implERKNS_6TensorES4_S4_"
+    cublas = f"libcublas.so.13:{entry}", INNER
+    for _ in range(2):
+        assert stacks.needs_no_op("gemm", product, TORCH, TORCH, *cublas)
+        assert not stacks.closed("gemm", PROGRAM, TORCH, TORCH, *cublas)
+        assert not stacks.closed("gemm", product, PROGRAM, TORCH, *cublas)
+    assert not stacks.closed("gemm", product, "libcublas.so.13:cublasGemmBatchedEx", INNER)
+
+
 def test_other_code_in_an_op_gains_nothing_from_the_list(stacks: Stacks) -> None:
     assert stacks.closed("kernel", PROGRAM, GEMM) and not stacks.closed_in_op(PROGRAM, GEMM)
 
@@ -155,7 +191,7 @@ def test_one_budget_leaves_the_launches_of_ops_closed(stacks: Stacks) -> None:
 def test_a_stack_is_unwound_once(stacks: Stacks) -> None:
     for outer in 3 * [[], [XLA], [XLA, XLA]]:
         assert stacks.call("comes_from", "libsolver.so", *outer, PROGRAM, GEMM, RUNTIME)
-        assert not stacks.call("comes_from", "libsolver.so", *outer, TORCH, GEMM, RUNTIME)
+        assert not stacks.call("comes_from", "libsolver.so", *outer, XLA, GEMM, RUNTIME)
     assert stacks.judgements() == 2
 
 

@@ -67,6 +67,25 @@ def generate() -> dict[str, Any]:
     return report(tokens=tokens.tolist(), weight_bytes=sum(weight.nbytes for weight in model.parameters()))
 
 
+def train_and_then_solve() -> dict[str, Any]:
+    """No kernel of the training needs its op. The solver's find their matrices through a table."""
+    torch.manual_seed(0)
+    matrices = torch.randn(4096, 32, 32, device="cuda") + 8 * torch.eye(32, device="cuda")
+    model = llama(1024, 12).to(torch.bfloat16)
+    optimizer, losses = torch.optim.AdamW(model.parameters(), lr=1e-5, fused=True), []
+    for _ in range(16):
+        tokens = torch.randint(32000, (2, 256), device="cuda")
+        (loss := model(input_ids=tokens, labels=tokens, use_cache=False).loss).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        losses.append(loss.item())
+    opened, inverses = [report().get("open_launches")], []
+    for _ in range(2):
+        inverses.append(digest([torch.linalg.inv(matrices)]))
+        opened.append(report().get("open_launches"))
+    return report(losses=losses, inverses=inverses, opened=opened)
+
+
 def save_llama(directory: str) -> None:
     deterministic()
     llama(1024, 12).to(torch.bfloat16).save_pretrained(directory)

@@ -1,0 +1,184 @@
+/* Ops pause while pages move, if every launch is self-contained. Time is virtual. */
+#include "device/library.h"
+#include "ebbtide/trace.h"
+#include "policy/tuning.h"
+#include "tests/machine.h"
+#include "tests/suites.h"
+
+/* A loop over the blocks keeps pages moving, so the pager never settles. */
+enum { BLOCKS = 20, TRIAL = 2 * SCOPE_TRIAL_LAUNCHES };
+
+static int paused, pauses;
+static sweep blocks[BLOCKS], small;
+
+typedef struct launch {
+    sweep kernel;
+    const void *words[2]; /* its arguments */
+    bool self_contained;
+} launch;
+
+static void note_pause(int now_paused, void *context) {
+    (void)context;
+    paused = now_paused;
+    pauses += paused;
+}
+
+static void collect(ebb_use *use, void *context) {
+    const launch *l = context;
+    ebb_use_set_layout(use, 1);
+    ebb_use_scan(use, l->words, sizeof l->words);
+    if (l->self_contained)
+        ebb_use_set_self_contained(use);
+    else if (ebb_use_in_framework_op(use))
+        ebb_use_set_complete(use);
+}
+
+static void run_use(launch l, unsigned flags) {
+    ebb_use_desc desc = {.struct_bytes = sizeof desc, .flags = flags, .collect = collect, .context = &l};
+    ebb_use *use = NULL;
+    OK(ebb_use_begin(&desc, &use));
+    queue_sweep(l.kernel, NULL);
+    ebb_use_end(use);
+}
+
+static void begin_op(const sweep *operand) {
+    ebb_op_begin(&(ebb_op_desc){.struct_bytes = sizeof(ebb_op_desc),
+                                .flags = EBB_OP_FRAMEWORK | EBB_OP_EXACT,
+                                .operands = &(ebb_range){operand->block, operand->bytes},
+                                .operand_count = 1});
+}
+
+/* As a framework does, which reports no op while it is paused. */
+static void run_op(launch l, unsigned flags) {
+    bool reported = !paused;
+    if (reported)
+        begin_op(&l.kernel);
+    run_use(l, flags);
+    if (reported)
+        ebb_op_end();
+}
+
+static launch naming(sweep kernel, const void *padding) {
+    return (launch){kernel, {kernel.block, padding}, true};
+}
+
+/* Most launches are on one small block, since moves take real time too. */
+static void run_loop(int launches, const void *padding) {
+    enum { LAUNCHES_PER_BLOCK = 64 };
+    static unsigned count;
+    for (int i = 0; i < launches; i++, count++)
+        run_op(
+            naming(count % LAUNCHES_PER_BLOCK ? small : blocks[count / LAUNCHES_PER_BLOCK % BLOCKS], padding),
+            0);
+}
+
+static void start(void) {
+    open_every = 0;
+    machine_start_lockstep("32MiB", "256MiB");
+    ebb_on_ops_paused(note_pause, NULL);
+    small = (sweep){written_block(512, 7), 512, 7, false};
+    for (uint64_t i = 0; i < BLOCKS; i++)
+        blocks[i] = (sweep){written_block(PAGE, 21 * i), PAGE, 21 * i, false};
+}
+
+static void start_paused(void) {
+    start();
+    run_loop(TRIAL, NULL);
+    ck_assert(paused && lib.reporting);
+}
+
+static sweep on_host(size_t bytes) {
+    sweep kernel = {written_block(bytes, 1001), bytes, 1001, false};
+    OK(ebb_move(kernel.block, 0, EBB_CPU));
+    return kernel;
+}
+
+START_TEST(pages_move_with_no_op_and_no_open_launch) {
+    start_paused();
+    ebb_stats before = stats_of(0);
+    run_loop(TRIAL, NULL);
+    ck_assert_uint_gt(stats_of(0).bytes_to_device, before.bytes_to_device);
+    ck_assert(paused && !stats_of(0).open_launches);
+}
+
+/* The second time, the program itself says that it is closed, and counts on the op. */
+START_TEST(a_launch_that_needs_its_op_is_open_and_resumes_them) {
+    start_paused();
+    launch through_table = {.kernel = on_host(PAGE)};
+    run_op(through_table, _i ? EBB_USE_COMPLETE : 0);
+    ck_assert(!paused && stats_of(0).open_launches == 1);
+    run_op(through_table, 0);
+    ck_assert_uint_eq(stats_of(0).open_launches, 1);
+}
+
+START_TEST(a_rare_need_is_met_by_ever_fewer_open_launches) {
+    enum { ROUNDS = 12 };
+    start();
+    for (int i = 0; i < ROUNDS; i++) {
+        run_loop(TRIAL + TRIAL / 2, NULL);
+        run_op((launch){.kernel = blocks[0]}, 0);
+    }
+    ck_assert(pauses == 2 && stats_of(0).open_launches == 2);
+}
+
+START_TEST(ops_go_on_while_they_narrow_words_to_views) {
+    start();
+    sweep view = part_of(on_host(32 * PAGE), 0, 512);
+    for (int i = 0; i < TRIAL; i += 64) {
+        run_loop(64, NULL);
+        run_op(naming(view, NULL), 0);
+    }
+    ck_assert_int_eq(pauses, 0);
+}
+
+START_TEST(padding_fetches_nothing_while_they_are_paused) {
+    start();
+    sweep idle = on_host(4 * PAGE);
+    begin_op(&idle);
+    ebb_op_end();
+    run_loop(2 * TRIAL, idle.block);
+    ck_assert(paused);
+    ck_assert_uint_eq(host_bytes_of(idle.block, idle.bytes), idle.bytes);
+}
+
+/* The op has missed the one inside it, whose view of the same block is wider. */
+START_TEST(an_op_that_outlasts_a_pause_narrows_nothing) {
+    start();
+    sweep whole = on_host(4 * PAGE), view = part_of(whole, 0, 512);
+    begin_op(&view);
+    run_loop(TRIAL, NULL);
+    ck_assert(paused);
+    if (_i)
+        ebb_on_ops_paused(note_pause, NULL);
+    ck_assert_int_eq(paused, !_i);
+    OK(ebb_move(whole.block, 0, EBB_CPU));
+    run_use(naming(whole, NULL), 0);
+    ebb_op_end();
+}
+
+START_TEST(a_pause_ends_for_a_new_trial) {
+    start_paused();
+    run_loop(SCOPE_PAUSE_RATIO * TRIAL, NULL);
+    ck_assert(pauses == 2 && !stats_of(0).open_launches);
+}
+
+START_TEST(a_trace_resumes_them) {
+    start_paused();
+    OK(ebb_trace_start(NULL));
+    run_loop(2 * TRIAL, NULL);
+    ck_assert(!paused && pauses == 1);
+    OK(ebb_trace_stop());
+}
+
+void add_scope_tests(Suite *suite) {
+    TCase *tests = add_lockstep_case(suite, "scopes");
+    tcase_add_checked_fixture(tests, NULL, machine_stop);
+    tcase_add_test(tests, pages_move_with_no_op_and_no_open_launch);
+    tcase_add_loop_test(tests, a_launch_that_needs_its_op_is_open_and_resumes_them, 0, 2);
+    tcase_add_test(tests, a_rare_need_is_met_by_ever_fewer_open_launches);
+    tcase_add_test(tests, ops_go_on_while_they_narrow_words_to_views);
+    tcase_add_test(tests, padding_fetches_nothing_while_they_are_paused);
+    tcase_add_loop_test(tests, an_op_that_outlasts_a_pause_narrows_nothing, 0, 2);
+    tcase_add_test(tests, a_pause_ends_for_a_new_trial);
+    tcase_add_test(tests, a_trace_resumes_them);
+}
