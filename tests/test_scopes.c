@@ -123,7 +123,7 @@ START_TEST(a_rare_need_is_met_by_ever_fewer_open_launches) {
 
 START_TEST(ops_go_on_while_they_narrow_words_to_views) {
     start();
-    sweep view = part_of(on_host(32 * PAGE), 0, 512);
+    sweep view = part_of(on_host(32 * PAGE), 0, 256);
     for (int i = 0; i < TRIAL; i += 64) {
         run_loop(64, NULL);
         run_op(naming(view, NULL), 0);
@@ -144,7 +144,7 @@ START_TEST(padding_fetches_nothing_while_they_are_paused) {
 /* The op has missed the one inside it, whose view of the same block is wider. */
 START_TEST(an_op_that_outlasts_a_pause_narrows_nothing) {
     start();
-    sweep whole = on_host(4 * PAGE), view = part_of(whole, 0, 512);
+    sweep whole = on_host(4 * PAGE), view = part_of(whole, 0, 256);
     begin_op(&view);
     run_loop(TRIAL, NULL);
     ck_assert(paused);
