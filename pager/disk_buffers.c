@@ -14,9 +14,10 @@ static drv_status register_buffer(const driver *drv, const disk_buffer *b, drv_a
     return drv->register_host(b->staging.memory, b->staging.bytes, address);
 }
 
-static ebb_status create(const space *sp, disk_buffer *b) {
+static ebb_status create(pager *p, disk_buffer *b) {
+    const space *sp = p->sp;
     *b = (disk_buffer){0};
-    ebb_status status = staging_init(&b->staging, disk_slot_bytes(sp));
+    ebb_status status = staging_init(&b->staging, &p->disk.queue, disk_slot_bytes(sp));
     if (!status && (status = driver_result(sp->drv, register_buffer(sp->drv, b, &b->address))))
         staging_destroy(&b->staging);
     return status;
@@ -46,7 +47,7 @@ ebb_status disk_add_buffer(pager *p) {
         return fail(EBB_ERROR_OUT_OF_MEMORY, "the host budget has no room for a buffer of %s",
                     format_size(bytes).text);
     space_unlock(sp);
-    ebb_status status = create(sp, &p->disk.buffers[p->disk.buffer_count]);
+    ebb_status status = create(p, &p->disk.buffers[p->disk.buffer_count]);
     space_lock(sp);
     if (status)
         sp->host_budget->pinned_bytes -= bytes;

@@ -32,7 +32,7 @@ typedef struct disk_buffer {
 typedef struct move {
     move_phase phase;
     bool queued;                /* the phase's work is on a stream */
-    bool transferring;          /* or it is with the thread of `buffer` */
+    bool transferring;          /* or it is with the disk's threads */
     bool working;               /* a worker has it */
     bool fetch, has_clean_copy; /* any move that does not end on the device counts as an eviction */
     bool demotes;               /* from a tier beyond the device to the disk */
@@ -173,6 +173,7 @@ struct pager {
     struct { /* disk.h */
         disk_setup setup;
         page_file file;
+        staging_queue queue;
         disk_buffer buffers[DISK_BUFFERS];
         size_t buffer_count;
         unsigned

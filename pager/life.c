@@ -95,6 +95,7 @@ pager *pager_create(const pager_setup *setup) {
                  .policy.prefetch = setup->prefetch,
                  .moves.link_bytes_per_ns = GUESSED_LINK_BYTES_PER_NS};
     list_init(&p->holds.open);
+    staging_queue_init(&p->disk.queue);
     condition_init(&p->workers.wake);
     condition_init(&p->workers.changed);
     return p;
@@ -134,6 +135,7 @@ bool pager_quit(pager *p, uint64_t patience_ns) {
 void pager_destroy(pager *p) {
     disk_unregister_buffers(p);
     disk_destroy_buffers(p);
+    staging_queue_destroy(&p->disk.queue);
     file_close(&p->disk.file);
     moves_destroy(p);
     timings_destroy(p);

@@ -1,4 +1,4 @@
-/* Copies in the file. A kernel packs a page into a buffer, whose thread then writes it, and a fetch takes the
+/* Copies in the file. A kernel packs a page into a buffer, from which threads write it, and a fetch takes the
  * same way back. The checksum is compared before the unpacking, which wrong bytes could lead astray. */
 #include <errno.h>
 #include <string.h>

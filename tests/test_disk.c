@@ -1,12 +1,13 @@
 /* When a job takes to the disk, and what all other calls make of pages there. tests/faults_disk.c has a disk
  * that fails, and tests/policy/disk.c the speed. */
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "device/library.h"
-#include "disk/file.h"
+#include "disk/staging.h"
 #include "ebbtide/takeover.h"
 #include "tests/packing_job.h"
 #include "tests/sim_controls.h"
@@ -608,6 +609,91 @@ START_TEST(jobs_take_half_of_the_free_space_together) {
     ck_assert_int_eq(rmdir(directory), 0);
 }
 
+enum { BUFFERS = 3, BUFFER_BYTES = 3 * STAGING_PART_BYTES };
+
+typedef struct carriers {
+    staging_queue queue;
+    staging each[BUFFERS];
+    transfer written[BUFFERS];
+    int fd;
+} carriers;
+
+static unsigned char byte_for(size_t buffer, size_t at) {
+    return (unsigned char)((at + buffer) * UINT64_C(0x9e3779b97f4a7c15) >> 56);
+}
+
+/* The transfers have three whole parts, two and a short rest, and one with a rest too small for a part. */
+static void write_in_parts(carriers *c) {
+    const size_t bytes[BUFFERS] = {BUFFER_BYTES, STAGING_PART_BYTES / 2 * 5 + 8, STAGING_PART_BYTES + 8};
+    c->fd = mkstemp(strcpy(directory, TEST_DISK_DIR "/ebbtide-test-XXXXXX"));
+    ck_assert(c->fd >= 0 && !unlink(directory));
+    staging_queue_init(&c->queue);
+    for (size_t i = 0; i < BUFFERS; i++) {
+        OK(staging_init(&c->each[i], &c->queue, BUFFER_BYTES));
+        for (size_t at = 0; at < bytes[i]; at++)
+            ((unsigned char *)c->each[i].memory)[at] = byte_for(i, at);
+    }
+    for (size_t i = 0; i < BUFFERS; i++)
+        staging_begin(&c->each[i],
+                      (transfer){.fd = c->fd, .writes = true, .offset = i * BUFFER_BYTES, .bytes = bytes[i]});
+    for (size_t i = 0; i < BUFFERS; i++) {
+        staging_await(&c->each[i]);
+        c->written[i] = c->each[i].transfer;
+        c->written[i].writes = false;
+        ck_assert_int_eq(c->written[i].error, 0);
+        memset(c->each[i].memory, 0, BUFFER_BYTES);
+    }
+}
+
+/* Only the first transfer may fail. Its buffer's thread ends while the others may still need it. */
+static void read_in_parts(carriers *c, int first_error) {
+    for (size_t i = 0; i < BUFFERS; i++)
+        staging_begin(&c->each[i], c->written[i]);
+    for (size_t i = 0; i < BUFFERS; i++) {
+        staging *s = &c->each[i];
+        staging_await(s);
+        ck_assert_int_eq(s->transfer.error, i ? 0 : first_error);
+        for (size_t at = 0; at < s->transfer.bytes && !s->transfer.error; at++)
+            REQUIRE(((unsigned char *)s->memory)[at] == byte_for(i, at), "byte %zu of buffer %zu", at, i);
+        staging_destroy(s);
+    }
+    staging_queue_destroy(&c->queue);
+    close(c->fd);
+}
+
+START_TEST(threads_share_the_parts_of_transfers) {
+    carriers c;
+    write_in_parts(&c);
+    read_in_parts(&c, 0);
+}
+
+START_TEST(a_wrong_byte_in_any_part_is_an_error) {
+    carriers c;
+    write_in_parts(&c);
+    size_t at = (size_t)(_i / 2) * STAGING_PART_BYTES + (_i % 2 ? STAGING_PART_BYTES - 1 : 0);
+    ck_assert_int_eq(pwrite(c.fd, &(unsigned char){byte_for(0, at) ^ 1}, 1, (off_t)at), 1);
+    read_in_parts(&c, EBADMSG);
+}
+
+START_TEST(parts_that_have_changed_places_are_an_error) {
+    static char two[2][STAGING_PART_BYTES];
+    carriers c;
+    write_in_parts(&c);
+    ck_assert_int_eq(pread(c.fd, two, sizeof two, 0), sizeof two);
+    for (off_t i = 0; i < 2; i++)
+        ck_assert_int_eq(pwrite(c.fd, two[1 - i], STAGING_PART_BYTES, i * STAGING_PART_BYTES),
+                         STAGING_PART_BYTES);
+    read_in_parts(&c, EBADMSG);
+}
+
+START_TEST(a_transfer_fails_if_one_of_its_parts_does) {
+    carriers c;
+    write_in_parts(&c);
+    c.written[0].offset =
+        c.written[BUFFERS - 1].offset; /* so its first part is the last whole one in the file */
+    read_in_parts(&c, EIO);
+}
+
 void add_disk_tests(Suite *suite) {
     TCase *tests = add_lockstep_case(suite, "disk");
     tcase_add_checked_fixture(tests, NULL, stop);
@@ -647,4 +733,8 @@ void add_disk_tests(Suite *suite) {
     tests = add_lockstep_case(suite, "disk files");
     tcase_add_test(tests, the_usual_directory_is_the_users_cache_if_that_is_on_a_local_disk);
     tcase_add_test(tests, jobs_take_half_of_the_free_space_together);
+    tcase_add_test(tests, threads_share_the_parts_of_transfers);
+    tcase_add_loop_test(tests, a_wrong_byte_in_any_part_is_an_error, 0, 6);
+    tcase_add_test(tests, parts_that_have_changed_places_are_an_error);
+    tcase_add_test(tests, a_transfer_fails_if_one_of_its_parts_does);
 }
