@@ -95,6 +95,7 @@ static ALWAYS_INLINE void page_set_primary(space *sp, page *pg, frame *f) {
 
 static inline void page_drop_clean_copy(space *sp, frame *f) {
     f->owner->copies[f->tier] = NULL;
+    slots_recount(sp, f->owner);
     if (f->tier == TIER_DISK)
         slots_free(sp, disk_copy_of(f));
     else if (tier_is_packed(f->tier))

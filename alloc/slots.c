@@ -56,6 +56,7 @@ void slots_free(space *sp, disk_copy *copy) {
     }
     all->taken[copy->slot] = false;
     all->copies--;
+    all->doubled -= copy->doubled;
     if (f->state == FRAME_CLEAN)
         list_remove(&f->queue);
     list_remove(&f->all);

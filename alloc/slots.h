@@ -13,12 +13,23 @@ typedef struct disk_copy {
     packed_copy packed;
     size_t slot;
     uint64_t checksum;
-    int error;   /* of a read, until a caller has been told */
-    bool useful; /* it has spared an eviction its write, or its loss is no sign of wear */
+    int error;    /* of a read, until a caller has been told */
+    bool useful;  /* it has spared an eviction its write, or its loss is no sign of wear */
+    bool doubled; /* it is counted as such */
 } disk_copy;
 
 static inline disk_copy *disk_copy_of(const frame *f) {
     return (disk_copy *)f;
+}
+
+/* After a page's other copies beyond the device have changed. */
+static inline void slots_recount(space *sp, const page *pg) {
+    disk_copy *copy = disk_copy_of(pg->copies[TIER_DISK]);
+    if (!copy)
+        return;
+    sp->disk.doubled -= copy->doubled;
+    copy->doubled = page_far_copy(pg)->tier != TIER_DISK;
+    sp->disk.doubled += copy->doubled;
 }
 
 /* It cannot go below slots_end. False if malloc fails. */

@@ -280,6 +280,7 @@ typedef struct store {
 typedef struct slots {
     bool *taken;
     size_t count, copies;
+    size_t doubled;   /* copies whose page has another one beyond the device, as of its last move */
     size_t pages;     /* that they add to the budgets, which leaves some for moves */
     size_t overdrawn; /* pages by which the limits stay above the budgets, for lack of slots */
     size_t raw_bytes; /* of the copies that have been written */

@@ -120,8 +120,11 @@ static const char *verify_store(const space *sp, tier t) {
 }
 
 static const char *verify_slots(const space *sp) {
-    size_t copies = 0, taken = 0, raw_bytes = 0;
+    size_t copies = 0, doubled = 0, taken = 0, raw_bytes = 0;
     LIST_EACH(disk_copy, copy, &sp->frames[TIER_DISK], packed.frame.all) {
+        const page *pg = copy->packed.frame.owner;
+        NEED(!pg || pg->busy || copy->doubled == (page_far_copy(pg)->tier != TIER_DISK));
+        doubled += copy->doubled;
         NEED(copy->slot < sp->disk.count && sp->disk.taken[copy->slot]);
         NEED(copy->packed.packed_bytes || copy->packed.frame.state == FRAME_TAKEN);
         raw_bytes += copy->packed.packed_bytes ? copy->packed.to_byte - copy->packed.from_byte : 0;
@@ -130,6 +133,7 @@ static const char *verify_slots(const space *sp) {
     for (size_t i = 0; i < sp->disk.count; i++)
         taken += sp->disk.taken[i];
     NEED(copies == sp->disk.copies && taken == copies && raw_bytes == sp->disk.raw_bytes);
+    NEED(doubled == sp->disk.doubled);
     return NULL;
 }
 

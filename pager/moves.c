@@ -131,6 +131,7 @@ static const tier_ops *far_end(const move *m) {
 static void let_page_rest(pager *p, page *pg) {
     policy_note_move(&p->policy);
     counters_place_page(p->counters, p->sp, pg);
+    slots_recount(p->sp, pg);
     page_rest(p->sp, pg);
     pthread_cond_broadcast(&p->workers.changed);
 }

@@ -10,19 +10,11 @@ unsigned packing_most_chunks(const pager *p) {
     return share > 0 ? (unsigned)(share * FRAME_CHUNKS) : 0;
 }
 
-/* Those whose page has no other copy beyond the device. */
-static size_t sole_disk_copies(const space *sp) {
-    size_t count = sp->disk.copies;
-    LIST_EACH(frame, f, &sp->clean[TIER_DISK], queue)
-        count -= page_far_copy(f->owner) != f;
-    return count;
-}
-
 packed_census packing_census(const pager *p) {
     const space *sp = p->sp;
     const store *device = store_of(sp, TIER_PACKED_DEVICE), *host = store_of(sp, TIER_PACKED_HOST);
     size_t raw_on_host = excess(pinning_frames_in_use(sp), host->frames);
-    size_t on_disk = sole_disk_copies(sp);
+    size_t on_disk = sp->disk.copies - sp->disk.doubled;
     return (packed_census){.frame_limit = sp->frame_limit,
                            .bare_pages = excess(frames_for_pages(sp, sp->used_pages),
                                                 device->copies + host->copies + raw_on_host + on_disk),
