@@ -8,6 +8,7 @@
 #include "pager/pinning.h"
 #include "pager/spill.h"
 #include "pager/types.h"
+#include "policy/disk.h"
 
 static bool unwanted(const pager *p, const page *pg) {
     return notes_of(p, pg)->request == REQUEST_HOST || p->placement == EBB_PLACEMENT_CPU ||
@@ -51,7 +52,8 @@ static void offer_evicted(pager *p, situation *s, page *pg) {
         return;
     if (notes_of(p, pg)->request == REQUEST_DEVICE) {
         plan_rank_nearest(&s->needed, (candidate){.page = pg, .distance = DISTANCE_NOW});
-    } else if (s->period && !notes_of(p, pg)->sent_to_host && p->placement != EBB_PLACEMENT_CPU) {
+    } else if (s->period && !notes_of(p, pg)->sent_to_host && p->placement != EBB_PLACEMENT_CPU &&
+               (!page_is_on_disk(pg) || disk_reads_ahead(&p->policy))) {
         page_view view = survey_view_of(p, pg);
         policy_offer_evicted(&p->policy, s, &view);
     }

@@ -39,6 +39,7 @@ bool disk_promotes(const policy *pol, size_t number, size_t room, size_t job_pag
 void disk_note_read(policy *pol) {
     disk_rounds *r = &pol->disk;
     packing_note_unchanged(pol, (stretch){.link_time = DISK_READ_CREDIT});
+    r->debt -= r->debt > 0;
     if (++r->reads < r->pages)
         return;
     r->reads = 0;
@@ -46,6 +47,14 @@ void disk_note_read(policy *pol) {
     for (size_t i = DISK_IDLE_ROUNDS; i > 0; i--)
         r->began_at[i] = r->began_at[i - 1];
     r->began_at[0] = pol->clock;
+}
+
+void disk_note_eviction(policy *pol, const outlook *o, bool was_read) {
+    pol->disk.debt += was_read && o->prefetched ? READS_PER_WASTED : 0;
+}
+
+bool disk_reads_ahead(const policy *pol) {
+    return pol->disk.debt <= (size_t)WASTED_READS_ALLOWED * READS_PER_WASTED;
 }
 
 bool disk_finds_idle(const policy *pol, const outlook *o) {

@@ -21,6 +21,11 @@ bool disk_note_change(const policy *pol, outlook *o);
 bool disk_promotes(const policy *pol, size_t number, size_t room, size_t job_pages);
 
 void disk_note_read(policy *pol);
+/* A page leaves the device. It `was_read` if its only other copy is on the disk. */
+void disk_note_eviction(policy *pol, const outlook *o, bool was_read);
+/* Whether pages are read before they are asked for. A wrong forecast would take up the disk's time, which the
+ * job lacks most, so reads that were in vain are rationed. */
+bool disk_reads_ahead(const policy *pol);
 /* Before each survey. */
 void disk_note_census(policy *pol, size_t on_disk, size_t room);
 /* Whether the page should make way for those that are read. Until the period is known, only rounds can tell.

@@ -52,9 +52,10 @@ typedef struct disk_rounds {
     size_t pages, reads; /* that have no other far copy, and that were read in this round */
     uint64_t began_at[DISK_IDLE_ROUNDS + 1]; /* by the clock, this round first */
     uint64_t full_at;                        /* by the clock, when the memory last had no room */
-    bool seeks_idle;                         /* the host may have idle pages */
-    uint64_t needed_at;                      /* the last record at which the job needed the disk */
-    unsigned setbacks; /* times that it needed it again, after its copies were given up */
+    size_t debt;        /* the reads that must pass before those that were in vain are forgotten */
+    bool seeks_idle;    /* the host may have idle pages */
+    uint64_t needed_at; /* the last record at which the job needed the disk */
+    unsigned setbacks;  /* times that it needed it again, after its copies were given up */
 } disk_rounds;
 
 /* See policy/scopes.h. All but the last count from the beginning of a trial or a pause. */

@@ -126,8 +126,9 @@ void packing_note_survey(policy *pol, const situation *s, size_t pending) {
     k->coming += (coming - k->coming) / SURVEYS_AVERAGED;
     size_t ring =
         max_of(s->lookahead + PAGES_IN_TURN, max_of(pending, k->most_launched) + PAGES_BESIDE_LAUNCH);
-    if (pol->needs_disk)
-        k->reserves[0] = k->reserves[1] = (size_t)k->hot + ring;
+    if (pol->needs_disk) /* a launch waits long for its pages there, and the next ones' are read meanwhile */
+        k->reserves[0] = k->reserves[1] =
+            (size_t)k->hot + ring + min_of(s->lookahead / 2, pol->disk.pages / READS_PER_WAITING_FRAME);
     else
         k->reserves[0] = max_of(k->reserves[0], (size_t)(k->hot + k->coming) + ring);
     k->most_launched = 0;

@@ -33,12 +33,12 @@ static bool leaves_cheaply(const policy *pol, const page_view *view) {
 
 void policy_begin_survey(policy *pol, situation *s, int64_t free_frames, size_t frame_limit,
                          size_t used_pages, size_t fetching) {
+    size_t ahead = frame_limit / (pol->needs_disk ? FRAMES_PER_DISK_LOOKAHEAD : FRAMES_PER_LOOKAHEAD);
     *s = (situation){.period = forecast_period(&pol->forecast),
                      .free_frames = free_frames,
                      .ahead = fetching,
                      .overflow = excess(used_pages, frame_limit),
-                     .lookahead =
-                         pol->prefetch ? min_of(frame_limit / FRAMES_PER_LOOKAHEAD, MOST_LOOKAHEAD) : 0,
+                     .lookahead = pol->prefetch ? min_of(ahead, MOST_LOOKAHEAD) : 0,
                      .packs = pol->packing.on,
                      .callers_waited = pol->clock < pol->waited_until && !pol->victim_streamed,
                      .any_victim = pol->any_victim};
@@ -46,16 +46,17 @@ void policy_begin_survey(policy *pol, situation *s, int64_t free_frames, size_t 
 }
 
 /* A page that is packed on the card comes quickly, so those that need the link go ahead of it. One on
- * the disk cannot be used in place. */
+ * the disk goes ahead of both, and cannot be used in place. */
 void policy_offer_evicted(const policy *pol, situation *s, const page_view *view) {
     const outlook *o = view->outlook;
     uint64_t cursor = pol->forecast.cursor;
     bool fetched = (!pol->victim_streamed && o->stream_gap < pol->far_from) || !clean_is_likely(pol, o);
     uint64_t need_at = view->on_disk || (o->fetchable && fetched) ? o->use_at : o->need_at;
+    uint64_t later = pol->needs_disk && !view->on_disk ? READ_SOONER_RATIO - 1 : view->on_card;
     if (need_at)
         plan_rank_nearest(&s->needed, (candidate){.page = view->page,
                                                   .distance = need_at - cursor,
-                                                  .bias = view->on_card ? need_at - cursor : 0});
+                                                  .bias = later * (need_at - cursor)});
     else if (o->fetchable || o->sparse)
         plan_rank_nearest(&s->optional, (candidate){.page = view->page, .distance = o->use_at - cursor});
 }

@@ -150,6 +150,15 @@ enum {
     MOST_DISK_SETBACKS = 16     /* a rare peak then costs a write in thousands of periods */
 };
 
+/* ---- Reading ahead from the disk ---- */
+enum {
+    FRAMES_PER_DISK_LOOKAHEAD = 12, /* a frame costs a read or two in a period, and an idle disk more */
+    READ_SOONER_RATIO = 3,          /* than a fetch from memory, so those frames go mostly to reads */
+    READS_PER_WAITING_FRAME = 32,   /* so the frames in which launches wait add a few percent of reads */
+    READS_PER_WASTED = 16,          /* a wrong forecast then adds about 6%, and a right one is soon noticed */
+    WASTED_READS_ALLOWED = 2        /* in a row, as when a period ends a little differently */
+};
+
 /* ---- Pinning ahead, which takes some twenty times as long as a copy ---- */
 enum {
     FRAMES_PER_SPARE = 48, /* spares cost about 2% more pinned memory */

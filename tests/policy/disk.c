@@ -2,6 +2,7 @@
 #include "tests/policy/disk.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "tests/policy/jobs.h"
 
@@ -102,6 +103,60 @@ START_TEST(decoding_soon_forgets_how_it_began) {
     ck_assert_double_eq(o.written_bytes, 0);
 }
 
+static tensor workspace;
+
+/* As on a card: each product has a workspace, and a launch has a false pointer to a weight of the layer
+ * before. */
+static void decode_with_clutter(void) {
+    for (size_t n = 0; n < net.layers * MATRICES; n++) {
+        tensor weight = net.weights[n / MATRICES][n % MATRICES].value;
+        launch(1 + n % MATRICES, (tensor[]){weight, workspace}, 2, 1, 30000, 25);
+        if (n % MATRICES == 4 && n > MATRICES)
+            launch(1 + MATRICES, &net.weights[n / MATRICES - 1][5].value, 1, 0, 5000, 25);
+        for (size_t i = 0; i < 8; i++)
+            launch(2 + MATRICES, &workspace, 1, 1, 5000, 25);
+    }
+}
+
+START_TEST(the_disk_stays_busy_beside_large_launches_and_hot_pages) {
+    start(55, 3 * GIB, 3 * GIB);
+    model_init(&net, 32, 4096, 11008, 2);
+    workspace = new_tensor(32 * MIB);
+    outcome o = measure(decode_with_clutter, WARM_STEPS);
+    double beyond_bytes = PACKED_SHARE * o.peak_bytes - 6.0 * GIB + WORKING_BYTES;
+    double busy = o.read_bytes / sim_defaults().disk_read_bytes_per_s / o.seconds;
+    printf(
+        "simulated decode from the disk, with clutter: %.3f s, %.2f GiB read a step (%.2f), busy for %.2f\n",
+        o.seconds, o.read_bytes / GIB, o.read_bytes / beyond_bytes, busy);
+    fflush(stdout);
+    ck_assert_double_le(o.read_bytes, 1.05 * beyond_bytes);
+    ck_assert_double_ge(busy, 0.97);
+}
+
+/* Each step takes the weights in a new order, so the forecast is wrong about most weights. */
+static void decode_shuffled(void) {
+    static unsigned seed;
+    for (size_t i = net.layers * MATRICES; i > 1; i--) {
+        size_t other = (size_t)rand_r(&seed) % i;
+        parameter *a = &net.weights[(i - 1) / MATRICES][(i - 1) % MATRICES];
+        parameter *b = &net.weights[other / MATRICES][other % MATRICES], kept = *a;
+        *a = *b;
+        *b = kept;
+    }
+    decode();
+}
+
+START_TEST(a_wrong_forecast_wastes_few_reads) {
+    start(55, 3 * GIB, 3 * GIB);
+    model_init(&net, 32, 4096, 4096, 4);
+    outcome o = measure(decode_shuffled, WARM_STEPS);
+    double beyond_bytes = PACKED_SHARE * o.peak_bytes - 6.0 * GIB + WORKING_BYTES;
+    printf("simulated decode from the disk, in no order: %.3f s, %.2f GiB read a step (%.2f)\n", o.seconds,
+           o.read_bytes / GIB, o.read_bytes / beyond_bytes);
+    fflush(stdout);
+    ck_assert_double_le(o.read_bytes, 1.15 * beyond_bytes);
+}
+
 START_TEST(a_model_that_is_idle_makes_way) {
     static model idle;
     start(55, 2 * GIB, 2 * GIB);
@@ -138,6 +193,8 @@ void add_disk_tests(Suite *suite) {
     tcase_add_loop_test(tests, weights_are_written_once_and_read_at_the_rate_of_the_disk, 0,
                         sizeof readers / sizeof *readers);
     tcase_add_test(tests, decoding_soon_forgets_how_it_began);
+    tcase_add_test(tests, the_disk_stays_busy_beside_large_launches_and_hot_pages);
+    tcase_add_test(tests, a_wrong_forecast_wastes_few_reads);
     tcase_add_test(tests, a_model_that_is_idle_makes_way);
     tcase_add_loop_test(tests, training_stays_near_the_time_of_the_disk, 0, 2);
 }
