@@ -50,8 +50,8 @@ libcore_la_SOURCES = \
 	pager/disk_buffers.c pager/disk_growth.c pager/disk_size.c pager/disk_wear.c pager/tier_disk.c \
 	pager/fills.c pager/fills.h pager/freed.c pager/hold.c pager/hold.h pager/internal.h \
 	pager/life.c pager/link.c pager/link.h pager/mapping.c pager/modes.c pager/moves.c pager/moves.h \
-	pager/notes.c pager/open_kernels.c pager/open_kernels.h pager/packing.c pager/packing.h pager/pager.h \
-	pager/oversized.c pager/oversized.h pager/oversized_ops.c pager/oversized_ops.h \
+	pager/notes.c pager/packing.c pager/packing.h pager/pager.h \
+	pager/oversized.c pager/oversized.h pager/culprits.c pager/culprits.h \
 	pager/patience.c pager/ranges.c pager/ranges.h pager/requests.c pager/scopes.c pager/settled.c pager/spill.c pager/spill.h \
 	pager/starting.c pager/status.c pager/step.c pager/step.h pager/survey.c pager/tier_device.c \
 	pager/tier_host.c pager/tier_packed.c pager/tiers.h pager/timings.c pager/timings.h pager/types.h \

@@ -175,8 +175,8 @@ static ebb_status hold_all_pages(pager *p, hold *h) {
         status = mapping_restore_all(p);
     if (h->stream && mode_moves(p->sp)) {
         p->totals.open_launches++;
-        open_kernels_note_launch(&p->open_kernels, h->name);
-        open_kernels_charge(&p->open_kernels, excess(p->sp->drv->now_ns(), began_ns));
+        culprits_note_kernel(&p->open_kernels, h->name);
+        culprits_charge_last(&p->open_kernels, excess(p->sp->drv->now_ns(), began_ns));
     }
     return status;
 }

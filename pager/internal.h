@@ -111,8 +111,9 @@ struct pager {
     page_notes *notes; /* one for each page */
     policy policy;
     pager_totals totals;
-    open_kernels open_kernels;
-    oversized_ops oversized_ops;
+    /* The first has the time in which callers waited while an open launch kept pages from moving, and that of
+     * mapping pages for it. */
+    culprits open_kernels, oversized_ops;
 
     struct { /* hold.c */
         list open;

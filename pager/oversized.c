@@ -105,7 +105,7 @@ static uint64_t note_launch(pager *p, const hold *h, const operand *each, size_t
     size_t bytes = 0;
     for (const operand *o = each; o < each + count; o++)
         bytes += o->bytes;
-    return oversized_ops_note_launch(&p->oversized_ops, text, bytes);
+    return culprits_note_op(&p->oversized_ops, text, bytes);
 }
 
 /* The pages of an operand that are to be on the device. */
@@ -176,7 +176,7 @@ static void arrange(pager *p, hold *h, operand *each, size_t count, size_t overf
     size_t claimed = kept ? claim_kept(p, h, each, count, kept) : 0;
     uint64_t starved_ns = p->totals.starved_ns;
     fetch_kept(p, kept, claimed);
-    oversized_ops_charge(&p->oversized_ops, h->oversized.op, p->totals.starved_ns - starved_ns);
+    culprits_charge(&p->oversized_ops, h->oversized.op, p->totals.starved_ns - starved_ns);
     for (size_t i = 0; i < claimed; i++)
         claim_end(&kept[i].claim);
     free(kept);
@@ -214,7 +214,7 @@ bool oversized_begin_timing(pager *p, hold *h, const hold_range *ranges, size_t 
         return false;
     h->oversized.writes_once = only_fresh_is_on_host(p->sp, ranges, count);
     if (!has_events || !timing_begin_oversized(p, h)) {
-        oversized_ops_charge(&p->oversized_ops, h->oversized.op, link_ns(p, h->host_bytes));
+        culprits_charge(&p->oversized_ops, h->oversized.op, link_ns(p, h->host_bytes));
         return false;
     }
     count_unchanged(p, h->host_bytes);

@@ -6,8 +6,7 @@
 #include "alloc/budget.h"
 #include "alloc/mode.h"
 #include "alloc/tracker.h"
-#include "pager/open_kernels.h"
-#include "pager/oversized_ops.h"
+#include "pager/culprits.h"
 #include "state/counters.h"
 
 typedef struct pager pager;
@@ -63,8 +62,8 @@ typedef struct pager_totals {
 /* It has been started, even if it was switched off since. */
 bool pager_ever_started(const pager *p);
 const pager_totals *pager_totals_of(const pager *p);
-const open_kernels *pager_open_kernels(const pager *p);
-const oversized_ops *pager_oversized_ops(const pager *p);
+const culprits *pager_open_kernels(const pager *p);
+const culprits *pager_oversized_ops(const pager *p);
 /* Whether it needs the disk, or listens and could pack pages if the launches were closed. */
 bool pager_may_pack(pager *p);
 /* A guess until a copy has been timed. */

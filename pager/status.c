@@ -14,11 +14,11 @@ bool pager_may_pack(pager *p) {
            (p->sp->captures || packing_auditions(&p->policy));
 }
 
-const open_kernels *pager_open_kernels(const pager *p) {
+const culprits *pager_open_kernels(const pager *p) {
     return &p->open_kernels;
 }
 
-const oversized_ops *pager_oversized_ops(const pager *p) {
+const culprits *pager_oversized_ops(const pager *p) {
     return &p->oversized_ops;
 }
 

@@ -91,7 +91,7 @@ static uint64_t charge(pager *p, timing *t, uint64_t took_ns) {
     uint64_t more_ns = excess((uint64_t)(launches * (double)lost_ns), t->charged_ns);
     t->charged_ns += more_ns;
     p->totals.oversized_ns += more_ns;
-    oversized_ops_charge(&p->oversized_ops, t->oversized.op, more_ns);
+    culprits_charge(&p->oversized_ops, t->oversized.op, more_ns);
     return (uint64_t)(launches * (double)(extra_ns - lost_ns));
 }
 

@@ -36,7 +36,7 @@ typedef struct op_describer {
 } op_describer;
 
 typedef struct oversized_launch {
-    uint64_t op;      /* its number in oversized_ops.h; 0 for a launch that is not oversized */
+    uint64_t op;      /* its number in culprits.h; 0 for a launch that is not oversized */
     unsigned choice;  /* as in policy/operands.h */
     bool writes_once; /* all that it has on the host is fresh */
 } oversized_launch;

@@ -86,7 +86,7 @@ ebb_status pager_wait(pager *p, patience *pt) {
         p->totals.stall_ns += waited_ns;
     patience_note_wait(p, waited_ns);
     if (behind_open)
-        open_kernels_charge(&p->open_kernels, waited_ns);
+        culprits_charge_last(&p->open_kernels, waited_ns);
     if (starved)
         p->totals.starved_ns += waited_ns;
     return EBB_OK;

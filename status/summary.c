@@ -68,8 +68,8 @@ static void add_disk(const lines *out, const ebb_stats *stats) {
 }
 
 static void add_open_kernels(const lines *out, device *dev) {
-    open_kernel ranked[OPEN_KERNELS];
-    open_kernels_rank(pager_open_kernels(dev->pager), ranked);
+    culprit ranked[CULPRITS];
+    culprits_rank(pager_open_kernels(dev->pager), ranked);
     const loss lost = meter_cost(dev).lost;
     size_t count = 0;
     for (; count < OPEN_KERNELS_NAMED && ranked[count].cost_ns > loss_total_ns(&lost) / OPEN_NOTABLE_PART;
@@ -84,14 +84,14 @@ static void add_open_kernels(const lines *out, device *dev) {
 
 /* No figure shows whether an op could be split, so there is no advice. */
 static void add_oversized_ops(const lines *out, device *dev) {
-    oversized_op ranked[OVERSIZED_OPS];
-    oversized_ops_rank(pager_oversized_ops(dev->pager), ranked);
+    culprit ranked[CULPRITS];
+    culprits_rank(pager_oversized_ops(dev->pager), ranked);
     const loss lost = meter_cost(dev).lost;
     uint64_t least_ns = max_of(loss_total_ns(&lost) / OPEN_NOTABLE_PART, LEAST_NOTABLE_NS);
-    for (const oversized_op *op = ranked; op < ranked + OVERSIZED_OPS_NAMED && op->lost_ns > least_ns; op++)
+    for (const culprit *op = ranked; op < ranked + OVERSIZED_OPS_NAMED && op->cost_ns > least_ns; op++)
         add(out,
             "ebbtide: %s lost about %.1f s in %llu %s, because its operands of %s did not fit the budget.\n",
-            op->text, seconds(min_of(op->lost_ns, loss_total_ns(&lost))), (unsigned long long)op->launches,
+            op->name, seconds(min_of(op->cost_ns, loss_total_ns(&lost))), (unsigned long long)op->launches,
             op->launches == 1 ? "launch" : "launches", format_size(op->bytes).text);
 }
 

@@ -114,7 +114,7 @@ static void finish(void *executable) {
 static void expect_name(const char *name) {
     device *dev = started_device(0);
     device_lock(dev);
-    const open_kernel *last = pager_open_kernels(dev->pager)->last;
+    const culprit *last = pager_open_kernels(dev->pager)->last;
     ck_assert_str_eq(last ? last->name : "", name);
     device_unlock(dev);
 }
