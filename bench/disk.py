@@ -47,31 +47,55 @@ def disk_rates(directory: Path, size_bytes: int) -> dict[str, float]:
             return {"write": rate(os.pwritev, file.fileno()), "read": rate(os.preadv, file.fileno())}
 
 
-def measure(job: str, directory: Path, steps: int, timeout_s: float) -> list[Record]:
-    """The resident run comes first, and gives the peak."""
+class Run:
+    """Its process starts at once, and does its imports while other runs take their turns."""
 
-    def run(way: str, flags: Sequence[str] | None, budget_bytes: int, env: Mapping[str, str] = {}) -> Record:
-        with contextlib.closing(Turn("jobs.py", flags, env, timeout_s)) as turn:
-            peer, count = (way, min(steps, PEER_STEPS)) if env else ("none", steps)
-            (outcome,) = take([turn], job, peer, count, budget_bytes)
-        return outcome | {"job": job, "way": way, "budget_bytes": budget_bytes}
+    def __init__(
+        self,
+        job: str,
+        way: str,
+        budget_bytes: int,
+        flags: Sequence[str] | None,
+        env: Mapping[str, str],
+        timeout_s: float,
+    ) -> None:
+        self._about = {"job": job, "way": way, "budget_bytes": budget_bytes}
+        self._peer = way if env else "none"
+        self._turn = Turn("jobs.py", flags, env, timeout_s)
 
-    resident = run("resident", None, 0)
+    def measure(self, steps: int) -> Record:
+        count = steps if self._peer == "none" else min(steps, PEER_STEPS)
+        (outcome,) = take([self._turn], self._about["job"], self._peer, count, self._about["budget_bytes"])
+        return outcome | self._about
+
+    def close(self) -> None:
+        self._turn.close()
+
+
+def start_paged_runs(resident: Record, options: argparse.Namespace, stack: contextlib.ExitStack) -> list[Run]:
+    """The resident run gives the peak."""
+
+    def start(way: str, flags: Sequence[str] | None, env: Mapping[str, str]) -> Run:
+        return stack.enter_context(
+            contextlib.closing(Run(job, way, budget_bytes, flags, env, options.timeout))
+        )
+
     if resident["failed"]:
-        return [resident]
-    peak_bytes = peak(resident, "peak_live_bytes")
+        return []
+    job, peak_bytes = resident["job"], peak(resident, "peak_live_bytes")
     budget_bytes = DECODE_BUDGET_BYTES if job == "decode" else int(TRAINING_SHARE * peak_bytes)
-    flags = [f"--host-budget={budget_bytes}", f"--disk-budget={2 * peak_bytes}", f"--disk-dir={directory}"]
-    runs = [resident, run("ebbtide", flags, budget_bytes)]
-    if job == "decode":
-        with tempfile.TemporaryDirectory(dir=directory) as offload:
-            env = {"OFFLOAD_DIR": offload, "OFFLOAD_HOST_BYTES": str(budget_bytes)}
-            runs.append(run("accelerate_disk", None, budget_bytes, env))
+    flags = [f"--host-budget={budget_bytes}", f"--disk-budget={2 * peak_bytes}", f"--disk-dir={options.dir}"]
+    runs = [start("ebbtide", flags, {})]
+    if job == "decode" and not options.no_peer:
+        offload = stack.enter_context(tempfile.TemporaryDirectory(dir=options.dir))
+        runs.append(
+            start("accelerate_disk", None, {"OFFLOAD_DIR": offload, "OFFLOAD_HOST_BYTES": str(budget_bytes)})
+        )
     return runs
 
 
 def overflow_bytes(run: Record, resident: Record) -> float:
-    """The packed bytes that a step of decoding must read, at the share to which this run's pages packed."""
+    """The packed bytes that a step must read, at the share to which this run's pages packed."""
     raw_bytes = steady(run, "packed_raw_bytes")
     packs_to = steady(run, "packed_bytes") / raw_bytes if raw_bytes else 0
     return max(packs_to * peak(resident, "peak_live_bytes") - 2 * run["budget_bytes"] + WORKING_BYTES, 0)
@@ -88,7 +112,7 @@ def row(run: Record, resident: Record, rates: Mapping[str, float]) -> list[str]:
         return [run["job"], run["way"], "failed", *[""] * (len(HEADINGS) - 3)]
     seconds, ours = steady(run, "seconds"), run["way"] == "ebbtide"
     read_bytes = steady(run, "bytes_from_disk" if ours else "storage_read_bytes")
-    written_bytes = steady(run, "bytes_to_disk")
+    written_bytes, rewrites = steady(run, "bytes_to_disk"), run["job"] == "state"
     return [
         run["job"],
         run["way"],
@@ -96,7 +120,7 @@ def row(run: Record, resident: Record, rates: Mapping[str, float]) -> list[str]:
         f"{read_bytes / GIB:.2f}",
         f"{written_bytes / GIB:.2f}",
         over(read_bytes / rates["read"] + written_bytes / rates["write"]),
-        over(overflow_bytes(run, resident) / rates["read"] if run["job"] == "decode" else 0),
+        over(overflow_bytes(run, resident) * (1 / rates["read"] + rewrites / rates["write"])),
         "yes" if checksums(run) == checksums(resident) else "no",
         # The peer's peak is that of its loading, when the whole model passes through the host.
         "" if run["way"] == "accelerate_disk" else f"{peak(run, 'peak_rss_bytes') / GIB:.2f}",
@@ -109,18 +133,26 @@ def main() -> int:
     add = parser.add_argument
     add("--jobs", nargs="+", choices=("decode", "state"), default=("decode", "state"))
     add("--steps", type=int, default=8, help="of each run; the later half is the steady state")
+    add("--no-peer", action="store_true", help="leave out accelerate, which takes longest")
     add("--dir", type=Path, default=Path("/var/tmp"), help="on the disk to measure")
     add("--timeout", type=int, default=600, metavar="SECONDS", help="for each run")
     add("--out", type=Path, default=HERE.parent / "build" / "bench-results")
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
-    rates = disk_rates(options.dir, PROBE_BYTES)
-    title = f"A disk that reads {rates['read'] / 1e9:.2f} GB/s and writes {rates['write'] / 1e9:.2f} GB/s"
     runs: list[Record] = []
-    for job in options.jobs:
-        runs += (measured := measure(job, options.dir, options.steps, options.timeout))
-        (options.out / "disk.json").write_text(json.dumps({"rates": rates, "runs": runs}, indent=1))
-        print(table(title, HEADINGS, (row(run, measured[0], rates) for run in measured)), flush=True)
+    with contextlib.ExitStack() as stack:
+        started = [
+            stack.enter_context(contextlib.closing(Run(job, "resident", 0, None, {}, options.timeout)))
+            for job in options.jobs
+        ]
+        residents = [run.measure(options.steps) for run in started]
+        paged = [start_paged_runs(resident, options, stack) for resident in residents]
+        rates = disk_rates(options.dir, PROBE_BYTES)  # their imports come from the page cache by now
+        title = f"A disk that reads {rates['read'] / 1e9:.2f} GB/s and writes {rates['write'] / 1e9:.2f} GB/s"
+        for resident, others in zip(residents, paged, strict=True):
+            runs += (measured := [resident, *(run.measure(options.steps) for run in others)])
+            (options.out / "disk.json").write_text(json.dumps({"rates": rates, "runs": runs}, indent=1))
+            print(table(title, HEADINGS, (row(run, resident, rates) for run in measured)), flush=True)
     return any(run["failed"] for run in runs)
 
 
