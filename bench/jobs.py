@@ -159,6 +159,21 @@ def launch_bound(_peer: Peer) -> Step:
     return step
 
 
+def host_bound(_peer: Peer) -> Step:
+    """A token of a small model. A product of one of 64 matrices keeps pages moving, with little on the link."""
+    torch.set_grad_enabled(False)
+    model, token = _llama(1024, 2816, 28, torch.bfloat16).eval(), tokens(1, 1)
+    matrices = itertools.cycle(
+        torch.randn(4096, 4096, dtype=torch.bfloat16, device="cuda") for _ in range(64)
+    )
+
+    def step() -> torch.Tensor:
+        matrix = next(matrices)
+        return model(token).logits + (matrix @ matrix)[0, 0]
+
+    return step
+
+
 def _counters() -> dict[str, Any]:
     return vars(ebbtide.stats(ask_driver=False)) if ebbtide.is_installed() else {}
 

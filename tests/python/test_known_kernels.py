@@ -63,7 +63,9 @@ class Stacks:
 @pytest.fixture(scope="module")
 def compiled(tmp_path_factory: pytest.TempPathFactory) -> Path:
     directory = tmp_path_factory.mktemp("compiled")
-    sources = (ROOT / "watch" / f"{name}.c" for name in ("known_kernels", "pytorch_kernels", "callers", "origin"))
+    sources = (
+        ROOT / "watch" / f"{name}.c" for name in ("known_kernels", "pytorch_kernels", "callers", "origin")
+    )
     compile_c("-shared", "-fPIC", "-O2", "-o", directory / "libebbtide_watch.so", RELAY, *sources)
     return directory
 
