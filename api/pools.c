@@ -3,6 +3,7 @@
 #include "api/allocation.h"
 #include "api/start.h"
 #include "lifecycle/lifecycle.h"
+#include "modes/modes.h"
 #include "room/room.h"
 
 static ebb_status no_pool(void) {
@@ -49,7 +50,11 @@ ebb_status ebb_pool_alloc_at(ebb_pool *pool, void *pointer, size_t bytes) {
 ebb_status ebb_capture_begin(int index) {
     visit v;
     ebb_status status = start_visit(&v, index);
-    return status ? status : visit_end(&v, streams_begin_capture(v.dev));
+    if (status)
+        return status;
+    status = visit_end(&v, streams_begin_capture(v.dev));
+    reporting_resume_ops();
+    return status;
 }
 
 ebb_status ebb_capture_end(int index) {

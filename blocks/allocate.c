@@ -5,6 +5,7 @@
 #include "device/await.h"
 #include "device/messages.h"
 #include "device/thread.h"
+#include "modes/modes.h"
 #include "room/room.h"
 #include "uses/uses.h"
 
@@ -185,7 +186,10 @@ ebb_status block_allocate(device *dev, order *o, void **pointer) {
     }
     if (!status)
         made = block_ref_of(v.dev, b);
+    bool needs_ops = UNLIKELY(lib.ops_paused) && pager_nears_disk(dev->pager);
     visit_end(&v, status);
+    if (needs_ops)
+        reporting_resume_ops();
 
     *pointer = as_pointer(made.address);
     const listener *heard = lib.listener;

@@ -27,6 +27,9 @@ struct ebb_use {
 };
 
 enum { TRACKED_OP_DEPTH = 64 };
+/* An op that launches the kernels of earlier ones may defer its own, so the next that launches is in doubt
+ * too. */
+enum { WARY_OPS = 2 };
 
 typedef struct thread_state {
     uint64_t number; /* 0 until it names its own default stream; never passes to another thread */
@@ -91,6 +94,7 @@ static inline bool thread_blocks_pager(void) {
 static inline void thread_follow_era(thread_state *t) {
     unsigned era = lib.reporting_era;
     if (UNLIKELY(t->era != era)) {
+        t->wary_ops = t->era ? WARY_OPS : 0; /* it may have missed an op that deferred its kernel */
         t->era = era;
         t->overflowed = true;
     }

@@ -25,6 +25,10 @@ void reporting_begin(void);
 void reporting_end(void);
 /* For the pager of one device: uses go on being reported. Does nothing if anything else needs the reports. */
 void reporting_pause_ops(bool paused);
+static inline void reporting_resume_ops(void) {
+    if (UNLIKELY(lib.ops_paused))
+        reporting_pause_ops(false);
+}
 void reporting_set_hook(void (*start)(void *context), void *context);
 void reporting_set_pause(void (*pause)(int paused, void *context), void *context);
 /* Installs `table`, which must stay valid for good; NULL removes it. While there is one, uses and ops are

@@ -54,7 +54,7 @@ static void pause_ops_alone(bool paused) {
 
 void reporting_pause_ops(bool paused) {
     lock_take(&hook_lock, LOCK_REPORTING);
-    if (!paused || (ops_hook.pause && ops_hook.needs == 1 && lib.reporting))
+    if (lib.reporting && (!paused || (ops_hook.pause && ops_hook.needs == 1)))
         pause_ops_alone(paused);
     lock_drop(&hook_lock, LOCK_REPORTING);
 }

@@ -97,7 +97,7 @@ void hold_claim(pager *p, hold *h, hold_range *ranges, size_t count) {
     p->packing.blockers += h->may_block;
     list_append(&p->holds.open, &h->open);
     kernel *k = mode_listens(p->sp) ? kernel_of(p, h) : NULL;
-    if (h->scope == SCOPE_PAUSED && mode_listens(p->sp))
+    if (h->scope != SCOPE_NONE && mode_listens(p->sp))
         scopes_stand_in(p, h, ranges, count);
     if (UNLIKELY(oversized_is_possible(p->sp, ranges_find_blocks(p, ranges, count, k))))
         oversized_arrange(p, h, ranges, count);

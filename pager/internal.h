@@ -201,6 +201,7 @@ struct pager {
         uint64_t time, began_ns;             /* of the space's clock and in time, when it last settled */
         uint64_t uses;                       /* since then */
         bool found_idle;                     /* by starting.c */
+        bool ops_were_paused;                /* at the last launch, by scopes.c */
         uint64_t ops_known_from, started_at; /* numbers of holds */
     } settling;
 
@@ -280,7 +281,8 @@ static inline void count_unchanged(pager *p, size_t bytes) {
     packing_note_unchanged(&p->policy,
                            (stretch){.link_time = (double)bytes / page_bytes,
                                      .time = (double)idle_ns * p->moves.link_bytes_per_ns / page_bytes,
-                                     .launches = (double)p->packing.launches});
+                                     .launches = (double)p->packing.launches},
+                           link_ns(p, p->sp->page_bytes));
     p->packing.launches = 0;
 }
 

@@ -102,8 +102,7 @@ bool packing_is_allowed(pager *p) {
 
 /* Without ops, a settled pager takes most launches for open ones. So it goes by those that it saw before. */
 bool packing_is_due(const pager *p) {
-    return packing_is_earned(&p->policy, excess(p->sp->used_pages, space_capacity(p->sp)),
-                             link_ns(p, p->sp->page_bytes)) &&
+    return packing_is_earned(&p->policy, excess(p->sp->used_pages, space_capacity(p->sp))) &&
            (mode_moves(p->sp) ? knows_ops(p) : policy_maps_lazily(&p->policy)) && is_possible(p);
 }
 

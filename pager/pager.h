@@ -88,6 +88,8 @@ void pager_want_frames(pager *p, size_t before, size_t now);
 /* After a launch (scopes.c): whether the framework should report its ops, given whether they are paused. */
 struct hold;
 bool pager_wants_ops(pager *p, const struct hold *h, bool paused);
+/* It then needs them, since a launch that is open for want of its op would be refused on the disk. */
+bool pager_nears_disk(const pager *p);
 
 /* ---- Settling (modes.c). A settled pager moves nothing, and has every live page mapped. ---- */
 

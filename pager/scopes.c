@@ -7,12 +7,23 @@ static bool is_padding(const layout *known, const hold_range *range) {
     return known && range->scanned && layout_is_padding(known, range->slot);
 }
 
-/* Only an op can narrow a word to a view, or expose a false pointer in a slot that sometimes has a real one.
- */
-static size_t bytes_spared(const pager *p, const layout *known, const hold_range *range) {
+static bool is_named_beside_padding(const layout *known, const block *b, const hold_range *ranges,
+                                    size_t count) {
+    for (const hold_range *range = ranges; range < ranges + count; range++)
+        if (range->block == b && !is_padding(known, range))
+            return true;
+    return false;
+}
+
+/* Only an op can narrow a word to a view, expose a false pointer in the unused part of a list, or have an
+ * operand fetched whose slot passes for padding. */
+static size_t bytes_spared(const pager *p, const layout *known, const hold_range *range,
+                           const hold_range *ranges, size_t count) {
     const block *b = range->block;
-    if (!b || !range->scanned || b->heap->small || is_padding(known, range))
+    if (!b || !range->scanned || b->heap->small)
         return 0;
+    if (is_padding(known, range))
+        return range->stray || is_named_beside_padding(known, b, ranges, count) ? 0 : b->bytes;
     extent named = range->passive ? (extent){0} : hold_range_in(range, b);
     if (named.to - named.from == b->bytes)
         return 0;
@@ -27,31 +38,41 @@ void scopes_learn(pager *p, const hold *h, const hold_range *ranges, size_t coun
     for (const hold_range *range = ranges; range < ranges + count; range++)
         if (range->scanned && !range->stray)
             layout_note_pointer(&seen, range->slot);
+        else if (range->scanned && !h->takes_list)
+            layout_note_stray(&seen, range->slot);
     const layout *known = layouts_learn(p->policy.layouts, &seen);
     if (h->scope != SCOPE_SPARE || !scopes_want_savings(&p->policy))
         return;
     for (const hold_range *range = ranges; range < ranges + count; range++) /* a page comes and goes again */
-        p->policy.scopes.spared_ns += 2 * link_ns(p, bytes_spared(p, known, range));
+        p->policy.scopes.spared_ns += 2 * link_ns(p, bytes_spared(p, known, range, ranges, count));
 }
 
 void scopes_stand_in(pager *p, hold *h, hold_range *ranges, size_t count) {
+    bool paused = h->scope == SCOPE_PAUSED;
+    if (paused ? h->is_open
+               : p->settling.ops_were_paused) { /* the op in which a pause ends is not reported */
+        p->settling.started_at = p->holds.count;
+        p->settling.ops_known_from = p->holds.count + LAUNCHES_PER_OP;
+    }
+    if (!(p->settling.ops_were_paused = paused))
+        return;
     const layout *known = layouts_find(p->policy.layouts, h->layout);
     h->layout = known ? h->layout : 0;
     for (hold_range *range = ranges; known && range < ranges + count; range++) {
         range->stray = range->padding = is_padding(known, range);
         range->operand = range->scanned && layout_has_pointer(known, range->slot);
     }
-    p->settling.started_at = p->holds.count; /* the op in which the pause ends will not be reported */
-    p->settling.ops_known_from = p->holds.count + LAUNCHES_PER_OP;
 }
 
-/* A launch that is open for want of its op would be refused on the disk. What is captured without one stays
- * so for the life of its graph. */
-static bool must_have_ops(const pager *p, const hold *h) {
+bool pager_nears_disk(const pager *p) {
     const space *sp = p->sp;
-    bool nears_disk = p->disk.setup.budget_bytes && sp->used_pages > budget_memory_pages(sp) / 2;
-    return h->scope == SCOPE_NEEDED || h->is_open || h->oversized.op || sp->captures || nears_disk ||
-           sp->disk.count;
+    return sp->disk.count || (p->disk.setup.budget_bytes && sp->used_pages > budget_memory_pages(sp) / 2);
+}
+
+/* What is captured without its op stays so for the life of its graph. */
+static bool must_have_ops(const pager *p, const hold *h) {
+    return h->scope == SCOPE_NEEDED || h->is_open || h->oversized.op || p->sp->captures ||
+           pager_nears_disk(p);
 }
 
 bool pager_wants_ops(pager *p, const hold *h, bool paused) {

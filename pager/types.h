@@ -58,6 +58,7 @@ typedef struct hold {
     const char *name;       /* of the kernel, or NULL */
     const op_describer *op; /* or NULL */
     scope_role scope;
+    bool takes_list; /* of operands, in slots of which the last may be left over */
     bool once;
     bool is_open;
     bool may_block;    /* its work may wait for the host, and hold up the pager's own kernels meanwhile */

@@ -38,7 +38,7 @@ bool disk_promotes(const policy *pol, size_t number, size_t room, size_t job_pag
 
 void disk_note_read(policy *pol) {
     disk_rounds *r = &pol->disk;
-    packing_note_unchanged(pol, (stretch){.link_time = DISK_READ_CREDIT});
+    packing_note_unchanged(pol, (stretch){.link_time = DISK_READ_CREDIT}, 0);
     r->debt -= r->debt > 0;
     if (++r->reads < r->pages)
         return;

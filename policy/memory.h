@@ -32,6 +32,7 @@ typedef struct stretch {
 typedef struct packing {
     bool on;
     double credit, level; /* in pages */
+    double gain;          /* of that credit, what is left once packing's cost for each launch is paid */
     stretch raw;          /* the recent past, until it was switched on */
     double lead;          /* the time that it has saved since, within a limit */
     unsigned setbacks;    /* times that it was switched off; each doubles the credit that it needs */

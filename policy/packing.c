@@ -18,21 +18,25 @@ static void give_up(policy *pol) {
     packing_stop(pol);
 }
 
-static void earn(packing *k, const stretch *last) {
+/* The launches are charged as they come, since a part of a period may have few of them and much on the link.
+ */
+static void earn(packing *k, const stretch *last, uint64_t page_link_ns) {
+    double launches_time = last->launches * (double)PACKED_LAUNCH_NS / (double)(page_link_ns + 1);
     double kept = fmax(1 - last->link_time / PAGES_AVERAGED, 0);
     k->raw = (stretch){.link_time = kept * k->raw.link_time + last->link_time,
                        .time = kept * k->raw.time + last->time,
                        .launches = kept * k->raw.launches + last->launches};
     k->credit = fmax(k->credit + last->link_time - last->time * BUSY_LINK_SHARE, 0);
+    k->gain = fmin(fmax(k->gain + last->link_time - launches_time, 0), k->credit);
 }
 
-void packing_note_unchanged(policy *pol, stretch last) {
+void packing_note_unchanged(policy *pol, stretch last, uint64_t page_link_ns) {
     packing *k = &pol->packing;
     last.time = fmin(last.time, LONGEST_IDLE_PAGES);
     if (pol->needs_disk)
         last.time = last.launches = 0;
     if (!k->on) {
-        earn(k, &last);
+        earn(k, &last, page_link_ns);
         return;
     }
     k->credit = fmin(k->credit + last.link_time, k->level);
@@ -66,14 +70,13 @@ void packing_note_launch(policy *pol, size_t pages) {
     pol->packing.most_launched = max_of(pol->packing.most_launched, pages);
 }
 
-bool packing_is_earned(const policy *pol, size_t excess_pages, uint64_t page_link_ns) {
+bool packing_is_earned(const policy *pol, size_t excess_pages) {
     const packing *k = &pol->packing;
-    double launches_time = k->raw.launches * (double)PACKED_LAUNCH_NS / (double)(page_link_ns + 1);
     if (pol->needs_disk && !k->setbacks)
         return !k->on;
     return !k->on && excess_pages && forecast_period(&pol->forecast) &&
            k->credit >= (double)((excess_pages + BURST_PAGES) << k->setbacks) &&
-           k->raw.link_time > launches_time;
+           k->gain >= (double)excess_pages;
 }
 
 void packing_start(policy *pol, size_t used_pages) {

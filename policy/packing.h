@@ -25,13 +25,13 @@
 double packing_most_share(const policy *pol, uint64_t page_link_ns);
 
 /* Pages were read over the link or evicted unchanged. The stretch is the one since the last such. */
-void packing_note_unchanged(policy *pol, stretch last);
+void packing_note_unchanged(policy *pol, stretch last, uint64_t page_link_ns);
 /* A page was copied or packed to be evicted. */
 void packing_note_copied(policy *pol);
 void packing_note_packed(policy *pol, outlook *o, bool small_enough);
 void packing_note_launch(policy *pol, size_t pages);
 /* Whether it is off, and has the credit to start in a job with so many pages beyond the device. */
-bool packing_is_earned(const policy *pol, size_t excess_pages, uint64_t page_link_ns);
+bool packing_is_earned(const policy *pol, size_t excess_pages);
 void packing_start(policy *pol, size_t used_pages);
 /* Whether it is on, or should now have the chance to earn its credit, even if that slows the job a little. */
 bool packing_auditions(policy *pol);

@@ -1,8 +1,9 @@
 /* Ops pause while pages move, if every launch is self-contained. Time is virtual. */
-#include "device/library.h"
+#include "device/thread.h"
 #include "ebbtide/trace.h"
 #include "policy/tuning.h"
 #include "tests/machine.h"
+#include "tests/packing_job.h"
 #include "tests/suites.h"
 
 /* A loop over the blocks keeps pages moving, so the pager never settles. */
@@ -136,9 +137,18 @@ START_TEST(padding_fetches_nothing_while_they_are_paused) {
     sweep idle = on_host(4 * PAGE);
     begin_op(&idle);
     ebb_op_end();
+    run_op(naming(small, small.block), 0); /* it is often a copy of an operand's address */
     run_loop(2 * TRIAL, idle.block);
     ck_assert(paused);
     ck_assert_uint_eq(host_bytes_of(idle.block, idle.bytes), idle.bytes);
+}
+
+START_TEST(ops_go_on_while_an_operand_would_pass_for_padding) {
+    start();
+    run_op((launch){small, {blocks[0].block, small.block}, true}, 0);
+    for (int i = 0; i < TRIAL; i++)
+        run_op(naming(i % 8 ? small : blocks[i / 8 % 64 ? 0 : i / 512 % BLOCKS], NULL), 0);
+    ck_assert(!paused && lib.reporting);
 }
 
 /* The op has missed the one inside it, whose view of the same block is wider. */
@@ -170,6 +180,75 @@ START_TEST(a_trace_resumes_them) {
     OK(ebb_trace_stop());
 }
 
+START_TEST(a_capture_resumes_them) {
+    start_paused();
+    OK(ebb_capture_begin(0));
+    ck_assert(!paused);
+    OK(ebb_capture_end(0));
+}
+
+START_TEST(a_declaration_resumes_them_and_holds_for_as_long_as_it_is_open) {
+    start_paused();
+    ebb_op_begin(&(ebb_op_desc){.struct_bytes = sizeof(ebb_op_desc),
+                                .flags = EBB_OP_COMPLETE | EBB_OP_TABLES,
+                                .operands = &(ebb_range){blocks[0].block, 0},
+                                .operand_count = 1});
+    for (int i = 0; i < 2; i++) {
+        run_use((launch){.kernel = blocks[0]}, 0);
+        run_loop(64, NULL);
+    }
+    ebb_op_end();
+    ck_assert(pauses == 1 && !stats_of(0).open_launches);
+}
+
+START_TEST(a_collective_after_a_pause_may_launch_the_kernel_of_one_that_was_missed) {
+    start_paused();
+    run_op((launch){.kernel = small}, 0);
+    ebb_op_begin(
+        &(ebb_op_desc){.struct_bytes = sizeof(ebb_op_desc), .flags = EBB_OP_DEFERS | EBB_OP_FRAMEWORK});
+    run_use((launch){.kernel = blocks[0]}, 0);
+    ebb_op_end();
+    ck_assert_uint_eq(stats_of(0).open_launches, 2);
+}
+
+/* One launch in `every` is on a weight. */
+static void run_model(int launches, int every, bool trains) {
+    for (int i = 0; i < launches; i++) {
+        sweep *weight = &weights[(size_t)(i / every) % weight_count], kernel = i % every ? small : *weight;
+        if ((kernel.writes = trains && i % every == 0))
+            kernel.tag = weight->tag = packing_tag((uint64_t)i);
+        run_op(naming(kernel, NULL), 0);
+    }
+}
+
+static void pause_in_training(size_t weight_pages) {
+    open_every = 0;
+    job_start();
+    ebb_on_ops_paused(note_pause, NULL);
+    small = (sweep){written_block(512, 7), 512, 7, false};
+    add_weights(weight_pages);
+    run_model(TRIAL, 16, true);
+    ck_assert(paused && lib.reporting);
+}
+
+START_TEST(allocations_that_near_the_disk_resume_them) {
+    job_configure(true, 16, 48);
+    job_configure_disk(256);
+    pause_in_training(24);
+    for (int i = 0; i < 50; i++)
+        OK(ebb_alloc(0, TINY_PAGE, NULL, &(void *){0}));
+    run_op((launch){.kernel = weights[0]}, 0);
+    ck_assert(stats_of(0).bytes_to_disk && !stats_of(0).open_launches);
+}
+
+START_TEST(packing_starts_during_a_pause) {
+    job_configure(true, 64, 256);
+    pause_in_training(80);
+    ck_assert_uint_eq(stats_of(0).bytes_packed, 0);
+    run_model(TRIAL / 4, 1, false);
+    ck_assert(paused && stats_of(0).bytes_packed);
+}
+
 void add_scope_tests(Suite *suite) {
     TCase *tests = add_lockstep_case(suite, "scopes");
     tcase_add_checked_fixture(tests, NULL, machine_stop);
@@ -179,6 +258,12 @@ void add_scope_tests(Suite *suite) {
     tcase_add_test(tests, ops_go_on_while_they_narrow_words_to_views);
     tcase_add_test(tests, padding_fetches_nothing_while_they_are_paused);
     tcase_add_loop_test(tests, an_op_that_outlasts_a_pause_narrows_nothing, 0, 2);
+    tcase_add_test(tests, ops_go_on_while_an_operand_would_pass_for_padding);
     tcase_add_test(tests, a_pause_ends_for_a_new_trial);
     tcase_add_test(tests, a_trace_resumes_them);
+    tcase_add_test(tests, a_capture_resumes_them);
+    tcase_add_test(tests, a_declaration_resumes_them_and_holds_for_as_long_as_it_is_open);
+    tcase_add_test(tests, a_collective_after_a_pause_may_launch_the_kernel_of_one_that_was_missed);
+    tcase_add_test(tests, allocations_that_near_the_disk_resume_them);
+    tcase_add_test(tests, packing_starts_during_a_pause);
 }

@@ -154,7 +154,7 @@ void use_add_scope(ebb_use *use, const ebb_use_desc *desc) {
     if (desc->flags & EBB_USE_ONCE) /* a copy follows no pointers */
         return;
     bool paused = lib.ops_paused; /* before the era, which changes before a pause ends */
-    bool stands_alone = use->self_contained && use->closed;
+    bool stands_alone = use->self_contained && use->closed && !(thread_op_flags() & EBB_OP_COMPLETE);
     use->scope = paused          ? SCOPE_PAUSED
                  : !stands_alone ? SCOPE_NEEDED
                  : t->op_depth   ? SCOPE_SPARE
@@ -174,6 +174,7 @@ void use_add_scope(ebb_use *use, const ebb_use_desc *desc) {
 void use_describe_op(const ebb_use *use, hold *h) {
     bool is_explained = use->scope == SCOPE_PAUSED || (this_thread.op_depth && this_thread.exact);
     h->scope = use->scope;
+    h->takes_list = thread_op_flags() & EBB_OP_UNSCOPED;
     h->layout = is_explained && use->closed ? use->layout : 0;
     if (this_thread.op_depth && this_thread.exact && thread_op_flags() & EBB_OP_TABLES)
         h->kernel = 0; /* it may only write the table, and then looks sparse */

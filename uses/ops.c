@@ -6,9 +6,6 @@
 
 /* How far back the list is searched. A block listed twice, or after its free, costs only time. */
 enum { RECENT_BLOCKS = 32 };
-/* An op that launches the kernels of earlier ones may defer its own, so the next that launches is in doubt
- * too. */
-enum { WARY_OPS = 2 };
 
 static block_part *find_recent(const thread_state *t, const block_ref *ref, const extent *named) {
     size_t from = max_of(t->scope_depth ? t->scope_from : 0, excess(t->part_count, RECENT_BLOCKS));
@@ -78,6 +75,8 @@ static block *find_locking(device **locked, drv_address address) {
 
 void op_begin(const ebb_op_desc *desc) {
     thread_state *t = &this_thread;
+    if (desc && desc->flags & EBB_OP_COMPLETE) /* it comes from the program, and covers the framework's ops */
+        reporting_resume_ops();
     thread_follow_era(t);
     unsigned flags = (desc ? desc->flags : 0) | (thread_op_flags() & EBB_OP_COMPLETE);
     if (flags & EBB_OP_DEFERS && t->wary_ops)

@@ -13,21 +13,28 @@
 static const char *const families[] = {
     /* Whatever runs through a TensorIterator, and lists that are passed by value. */
     "?(vectorized_|unrolled_|index_|_scatter_gather_)elementwise_kernel?(_with_index|_for_multi_outputs)",
-    "@(reduce|multi_tensor_apply|distribution_elementwise_grid_stride|vectorized_gather|triu_tril)_kernel",
-    "@(CatArrayBatchedCopy*|lpnorm_cleanup|amp_update_scale_cuda_kernel|_assert_async_cuda_kernel)",
+    "@(reduce|distribution_elementwise_grid_stride|vectorized_gather|triu_tril|roll_cuda)_kernel",
+    "@(CatArrayBatchedCopy*|lp@(norm|max)_cleanup|amp_update_scale_cuda_kernel|_assert_async_cuda_kernel)",
     /* Layers and losses. */
     "@(cunn_?(Spatial)SoftMax*|softmax_warp_@(for|back)ward|nll_loss*_kernel*|fused_dropout_kernel?(_vec))",
-    "@(*layer_norm_*kernel*|LayerNormForwardCUDAKernel|RowwiseMomentsCUDAKernel|GammaBetaBackwardCUDAKernel*"
-    ")",
+    "@(vectorized_layer_norm_kernel|layer_norm_grad_input_kernel?(_vectorized))",
+    "@(LayerNormForward|RowwiseMoments|GammaBetaBackward)CUDAKernel*",
     "@(flash_@(fwd|bwd)_*kernel|fmha_cutlass[FB]_*)",
-    /* Indexing, and the gradient of an embedding. */
+    /* Indexing, masks, and the gradient of an embedding. */
     "@(index@(Select|Func)@(Small|Large)Index|indexing_backward_kernel*|embedding_backward_feature_kernel)",
+    "@(write_indices|flag_kernel|compute_agg|kernelHistogram1D)",
     "@(compute_grad_weight?(_atomic_accumulate)|compute_num_of_partial_segments|krn_partial*|sum_and_"
     "scatter)",
     /* Scans, sorts and sampling. */
-    "@(Device@(RadixSort|Scan|Reduce|Select|Compact|UniqueByKey)*Kernel|tensor_kernel_scan_*)",
-    "@(@(radix|bitonic)SortKVInPlace|gatherTopK|sampleMultinomialOnce|searchsorted_cuda_kernel)",
+    "@(Device@(RadixSort|Scan|Reduce|Select|Compact|UniqueByKey)*Kernel|RadixSortScanBinsKernel)",
+    "@(tensor_kernel_scan_*|calc_block_sums|final_scan_kernel|transform_vals|searchsorted_cuda_kernel)",
+    "@(@(radix|bitonic)SortKVInPlace|@(fill_reverse_indices|fill_index_and_segment|sort_postprocess)_kernel)",
+    "@(gatherTopK|sampleMultinomial@(Once|WithReplacement)|renormRowsL1)",
 };
+
+/* These go by more of the mangled name. Some versions of the first have kept their list in device memory. */
+static const char *const signatures[] = {"_ZN2at6native*25multi_tensor_apply_kernelI*TensorList*Metadata*",
+                                         "_ZN2at6native6mbtopk*"};
 
 /* A mangled name begins with the length and the letters of each namespace, and then of the function. */
 static void find_function(const char *mangled, char *function, size_t bytes) {
@@ -43,13 +50,17 @@ static void find_function(const char *mangled, char *function, size_t bytes) {
     }
 }
 
+static bool matches_any(const char *name, const char *const *patterns, size_t count) {
+    while (count && fnmatch(patterns[count - 1], name, FNM_EXTMATCH) != 0)
+        count--;
+    return count;
+}
+
 bool pytorch_kernels_include(const char *mangled) {
     char function[128];
     find_function(mangled, function, sizeof function);
     if (strcasestr(mangled, "reverse_iterator") || strstr(mangled, "ReverseIterator"))
         return false; /* it points just past its tensor */
-    for (size_t i = 0; i < sizeof families / sizeof *families; i++)
-        if (!fnmatch(families[i], function, FNM_EXTMATCH))
-            return true;
-    return false;
+    return matches_any(function, families, sizeof families / sizeof *families) ||
+           matches_any(mangled, signatures, sizeof signatures / sizeof *signatures);
 }

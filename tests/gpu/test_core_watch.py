@@ -4,7 +4,7 @@ import pytest
 from harness import Jobs, Worker
 
 CHECK = "--check", "--budget", "1GiB"
-EXACT = "foreach fused conv lstm gemm linalg batched_solve grouped generate ddp".split()
+EXACT = "foreach fused conv lstm gemm sampling linalg batched_solve grouped generate ddp".split()
 # These add with atomics or tune themselves, so two runs with one allocator differ too.
 TOLERANCES = {"attention": 2e-2, "misc": 1e-4, "compiled": 1e-2}
 

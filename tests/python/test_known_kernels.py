@@ -123,6 +123,7 @@ def test_an_op_closes_only_what_pytorch_launches(stacks: Stacks, below: list[str
     [
         ("_ZN2at6native29vectorized_elementwise_kernelILi4ENS0_11FillFunctorIfEEEEviT0_", True),
         ("_ZN2at6native12_GLOBAL__N_125multi_tensor_apply_kernelINS1_18TensorListMetadataILi2EEEEEvT_", True),
+        ("_ZN2at6native12_GLOBAL__N_125multi_tensor_apply_kernelIfEEvNS1_12DevArrayPackET_", False),
         ("_Z38fmha_cutlassF_f16_aligned_64x64_rf_sm80N22PyTorchMemEffAttention6ParamsE", True),
         ("_ZN14at_cuda_detail3cub16DeviceScanKernelIPlEEvT_", True),
         ("_ZN14at_cuda_detail3cub16DeviceScanKernelIN6thrust16reverse_iteratorIPlEEEEvT_", False),

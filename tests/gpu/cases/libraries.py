@@ -99,6 +99,16 @@ def misc() -> list[Tensor]:
     ]
 
 
+def sampling() -> list[Tensor]:
+    """Each tensor has pages of its own."""
+    logits = noise(64, 1 << 16)
+    ordered, order = logits.sort()
+    chances = logits.softmax(1)
+    found = [ordered, order, *logits.topk(50), (logits > 0).flatten().cumsum(0), (logits > 1).nonzero()]
+    found += [torch.multinomial(chances, 1), torch.multinomial(chances, 1 << 14, True), logits.roll(5, 1)]
+    return [*found, order.int().histc(64, 0, 1 << 16), torch.searchsorted(ordered, logits), logits[logits > 0]]
+
+
 def linalg() -> list[Tensor]:
     matrix = noise(256, 256)
     return [torch.linalg.svdvals(matrix), torch.linalg.qr(matrix).R, torch.linalg.inv(matrix)]
