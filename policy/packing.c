@@ -76,7 +76,7 @@ bool packing_is_earned(const policy *pol, size_t excess_pages) {
         return !k->on;
     return !k->on && excess_pages && forecast_period(&pol->forecast) &&
            k->credit >= (double)((excess_pages + BURST_PAGES) << k->setbacks) &&
-           k->gain >= (double)excess_pages;
+           k->gain >= (double)excess_pages / 2;
 }
 
 void packing_start(policy *pol, size_t used_pages) {

@@ -55,10 +55,10 @@ static int64_t slack_ns(const situation *s) {
     return least;
 }
 
-/* How many pages may wait for their use. A link that keeps up on average works further ahead of a burst. */
+/* How many pages may wait for their use. A link that is mostly idle works further ahead of a burst. */
 static size_t window_of(const situation *s, int64_t slack) {
-    bool keeps_up = !s->packs && s->overflow * s->page_ns < s->growth.ns[GROWTH_STEPS - 1];
-    size_t backlog = keeps_up && slack < 0 ? (size_t)-slack / s->page_ns : 0;
+    bool has_time = !s->packs && 2 * s->overflow * s->page_ns < s->growth.ns[GROWTH_STEPS - 1];
+    size_t backlog = has_time && slack < 0 ? (size_t)-slack / s->page_ns : 0;
     return min_of(s->lookahead + backlog, WIDEST_WINDOW_RATIO * s->lookahead);
 }
 
