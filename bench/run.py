@@ -81,7 +81,7 @@ JOBS = SMALL | {
     "qlora": Job(True, 0.6, steps=8),
     "embedding": Job(False, 2 * GIB, steps=12),
     "large_product": Job(False, GIB, steps=6, tolerance=0),
-    "host_bound": Job(False, 2 * GIB, steps=300, tolerance=0),
+    "host_bound": Job(False, 2 * GIB, steps=150, tolerance=0),
     "launch_bound": Job(True, None, pairs=3),
     "sampler": Job(True, None, ("profiler",), steps=20),
 }

@@ -1,6 +1,6 @@
 /* A pager with nothing to move settles, and starts again when it is needed. Time is virtual. */
 #include "device/visit.h"
-#include "policy/tuning.h"
+#include "pager/internal.h"
 #include "tests/machine.h"
 #include "tests/spy.h"
 #include "tests/suites.h"
@@ -49,6 +49,26 @@ START_TEST(a_kernel_that_needs_a_host_page_has_it_fetched_first) {
     ck_assert_uint_eq(stats_of(0).in_place_bytes, 0);
     use_hot(4 * CALM_TOUCHES);
     ck_assert(!lib.reporting && paused);
+}
+
+/* An optimizer that comes only after many passes would read and write its state over the link for good. */
+START_TEST(a_kernel_that_streams_has_its_pages_fetched_if_pages_mostly_change) {
+    settle_beside_an_idle_block();
+    OK(ebb_set_budget(0, 4 * PAGE));
+    use_hot(4 * CALM_TOUCHES);
+    ck_assert(!lib.reporting);
+    policy *pol = &started_device(0)->pager->policy;
+    kernels_find(pol->kernels, 7)->verdict = KERNEL_STREAMS;
+    pol->found_dirty = _i ? VERDICTS_REMEMBERED : 0;
+    ebb_use *use = NULL;
+    OK(ebb_use_begin(&(ebb_use_desc){.struct_bytes = sizeof(ebb_use_desc),
+                                     .kernel = 7,
+                                     .flags = EBB_USE_COMPLETE,
+                                     .ranges = &(ebb_range){idle, PAGE},
+                                     .range_count = 1},
+                     &use));
+    ebb_use_end(use);
+    ck_assert_uint_eq(host_bytes_of(idle, PAGE), _i ? 0 : PAGE);
 }
 
 /* The reporter does this four times a second. */
@@ -404,6 +424,7 @@ void add_settling_tests(Suite *suite) {
     tcase_add_test(tests, a_kernel_that_needs_a_host_page_has_it_fetched_first);
     tcase_add_test(tests, reading_the_counters_does_not_keep_a_job_from_settling);
     tcase_add_test(tests, a_later_block_is_not_used_by_a_word_on_the_freed_one);
+    tcase_add_loop_test(tests, a_kernel_that_streams_has_its_pages_fetched_if_pages_mostly_change, 0, 2);
     tcase_add_test(tests, a_shortage_evicts_again);
     tcase_add_test(tests, a_freed_host_block_gives_up_its_frames);
     tcase_add_test(tests, a_job_that_keeps_waking_the_pager_settles_ever_more_rarely);
