@@ -201,9 +201,13 @@ struct pager {
         uint64_t time, began_ns;             /* of the space's clock and in time, when it last settled */
         uint64_t uses;                       /* since then */
         bool found_idle;                     /* by starting.c */
-        bool ops_were_paused;                /* at the last launch, by scopes.c */
         uint64_t ops_known_from, started_at; /* numbers of holds */
     } settling;
+
+    struct { /* scopes.c: as of the last launch */
+        bool were_paused;
+        uint64_t read_bytes;
+    } scopes;
 
     struct { /* patience.c: what a caller has given up on, so that no other waits for it */
         bool obstacles[OBSTACLE_COUNT];

@@ -49,12 +49,11 @@ void scopes_learn(pager *p, const hold *h, const hold_range *ranges, size_t coun
 
 void scopes_stand_in(pager *p, hold *h, hold_range *ranges, size_t count) {
     bool paused = h->scope == SCOPE_PAUSED;
-    if (paused ? h->is_open
-               : p->settling.ops_were_paused) { /* the op in which a pause ends is not reported */
+    if (paused ? h->is_open : p->scopes.were_paused) { /* the op in which a pause ends is not reported */
         p->settling.started_at = p->holds.count;
         p->settling.ops_known_from = p->holds.count + LAUNCHES_PER_OP;
     }
-    if (!(p->settling.ops_were_paused = paused))
+    if (!(p->scopes.were_paused = paused))
         return;
     const layout *known = layouts_find(p->policy.layouts, h->layout);
     h->layout = known ? h->layout : 0;
@@ -78,7 +77,14 @@ static bool must_have_ops(const pager *p, const hold *h) {
 bool pager_wants_ops(pager *p, const hold *h, bool paused) {
     if (!mode_moves(p->sp))
         return !paused;
-    p->policy.scopes.needed |= must_have_ops(p, h);
-    p->policy.scopes.launches += h->scope == (paused ? SCOPE_PAUSED : SCOPE_SPARE);
+    scope_trial *t = &p->policy.scopes;
+    const space *sp = p->sp;
+    uint64_t read_bytes = p->totals.bytes_to_device + p->totals.bytes_unpacked + p->totals.in_place_bytes;
+    t->read_bytes += excess(read_bytes, p->scopes.read_bytes);
+    p->scopes.read_bytes = read_bytes;
+    t->overflow_bytes =
+        max_of(t->overflow_bytes, excess(sp->used_pages, space_capacity(sp)) * sp->page_bytes);
+    t->needed |= must_have_ops(p, h);
+    t->launches += h->scope == (paused ? SCOPE_PAUSED : SCOPE_SPARE);
     return paused ? scopes_should_resume(&p->policy) : !scopes_should_pause(&p->policy);
 }

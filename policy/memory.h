@@ -61,8 +61,9 @@ typedef struct disk_rounds {
 
 /* See policy/scopes.h. All but the last count from the beginning of a trial or a pause. */
 typedef struct scope_trial {
-    uint64_t began_at;       /* the forecast's last record then */
     uint64_t launches;       /* that needed no scope */
+    uint64_t read_bytes;     /* of evicted pages, by fetches or in place */
+    uint64_t overflow_bytes; /* the most that did not fit the device */
     uint64_t spared_ns;      /* of the link */
     uint64_t pause_launches; /* for which a pause lasts */
     bool needed;             /* by some launch */

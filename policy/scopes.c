@@ -7,21 +7,23 @@ static uint64_t trial_launches(const scope_trial *t) {
 }
 
 static bool have_paid(const scope_trial *t) {
-    return t->spared_ns > max_of(t->launches, trial_launches(t)) * SCOPE_NS;
+    return SCOPE_MARGIN * t->spared_ns > max_of(t->launches, trial_launches(t)) * SCOPE_NS;
 }
 
 void scopes_begin_trial(policy *pol) {
-    pol->scopes = (scope_trial){.began_at = pol->forecast.now, .doublings = pol->scopes.doublings};
+    pol->scopes = (scope_trial){.doublings = pol->scopes.doublings};
 }
 
 bool scopes_want_savings(const policy *pol) {
     return !have_paid(&pol->scopes);
 }
 
+/* The forecast's period may be one pass of several before an optimizer's step, so rounds go by the traffic.
+ */
 bool scopes_should_pause(policy *pol) {
     const scope_trial *t = &pol->scopes;
-    bool is_over = t->launches >= trial_launches(t) &&
-                   pol->forecast.now - t->began_at >= SCOPE_TRIAL_PERIODS * forecast_period(&pol->forecast);
+    bool is_over =
+        t->launches >= trial_launches(t) && t->read_bytes >= SCOPE_TRIAL_ROUNDS * t->overflow_bytes;
     if (!is_over && !t->needed)
         return false;
     bool pause = !t->needed && !have_paid(t);

@@ -96,9 +96,10 @@ enum {
 /* ---- Pausing op scopes while pages move ---- */
 enum {
     SCOPE_TRIAL_LAUNCHES = 4096, /* whose scopes cost about as much as an open launch that resumes them */
-    SCOPE_TRIAL_PERIODS = 2,     /* so that a trial has a whole one with a forecast */
-    SCOPE_PAUSE_RATIO = 16,      /* to the trial; a job may since have come to need them */
-    MOST_SCOPE_DOUBLINGS = 12    /* a trial then takes minutes */
+    SCOPE_TRIAL_ROUNDS = 2, /* of all that does not fit, so that a trial has a whole one with a forecast */
+    SCOPE_MARGIN = 4, /* over the traffic that they spare, since false pointers also mislead the forecast */
+    SCOPE_PAUSE_RATIO = 16,   /* to the trial; a job may since have come to need them */
+    MOST_SCOPE_DOUBLINGS = 12 /* a trial then takes minutes */
 };
 #define SCOPE_NS (4 * MICROSECOND) /* for each launch, of PyTorch's callbacks and our own work in them */
 

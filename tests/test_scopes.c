@@ -166,6 +166,19 @@ START_TEST(an_op_that_outlasts_a_pause_narrows_nothing) {
     ebb_op_end();
 }
 
+/* The kernels that come back to them may be the ones with false pointers. */
+START_TEST(a_trial_lasts_until_the_evicted_pages_have_been_used) {
+    start();
+    sweep rare[2 * BLOCKS];
+    for (size_t i = 0; i < 2 * BLOCKS; i++)
+        rare[i] = on_host(PAGE);
+    run_loop(TRIAL, NULL);
+    ck_assert(!paused);
+    for (int i = 0; i < SCOPE_TRIAL_ROUNDS * 2 * BLOCKS; i++)
+        run_op(naming(rare[i % (2 * BLOCKS)], NULL), 0);
+    ck_assert(paused && lib.reporting);
+}
+
 START_TEST(a_pause_ends_for_a_new_trial) {
     start_paused();
     run_loop(SCOPE_PAUSE_RATIO * TRIAL, NULL);
@@ -259,6 +272,7 @@ void add_scope_tests(Suite *suite) {
     tcase_add_test(tests, padding_fetches_nothing_while_they_are_paused);
     tcase_add_loop_test(tests, an_op_that_outlasts_a_pause_narrows_nothing, 0, 2);
     tcase_add_test(tests, ops_go_on_while_an_operand_would_pass_for_padding);
+    tcase_add_test(tests, a_trial_lasts_until_the_evicted_pages_have_been_used);
     tcase_add_test(tests, a_pause_ends_for_a_new_trial);
     tcase_add_test(tests, a_trace_resumes_them);
     tcase_add_test(tests, a_capture_resumes_them);
