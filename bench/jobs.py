@@ -160,7 +160,7 @@ def launch_bound(_peer: Peer) -> Step:
 
 
 def host_bound(_peer: Peer) -> Step:
-    """A token of a small model. A product of one of 64 matrices keeps pages moving, with little on the link."""
+    """A token of a small model. A product of one of 64 matrices keeps a few pages moving."""
     torch.set_grad_enabled(False)
     model, token = _llama(1024, 2816, 28, torch.bfloat16).eval(), tokens(1, 1)
     matrices = itertools.cycle(

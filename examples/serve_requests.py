@@ -21,5 +21,7 @@ requests = manager.add_requests(prompts)
 manager.start()
 answers = {answer.request_id: answer.generated_tokens for answer in islice(manager, len(requests))}
 manager.stop()
+if len(answers) < len(requests):
+    raise SystemExit("a request was not answered")  # the manager only logs its errors
 for request in requests:
     print(request, answers[request])

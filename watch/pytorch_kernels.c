@@ -23,8 +23,8 @@ static const char *const families[] = {
     /* Indexing, masks, and the gradient of an embedding. */
     "@(index@(Select|Func)@(Small|Large)Index|indexing_backward_kernel*|embedding_backward_feature_kernel)",
     "@(write_indices|flag_kernel|compute_agg|kernelHistogram1D)",
-    "@(compute_grad_weight?(_atomic_accumulate)|compute_num_of_partial_segments|krn_partial*|sum_and_"
-    "scatter)",
+    "@(compute_grad_weight?(_atomic_accumulate)|sum_and_scatter)",
+    "@(compute_num_of_partial_segments|krn_partial*)",
     /* Scans, sorts and sampling. */
     "@(Device@(RadixSort|Scan|Reduce|Select|Compact|UniqueByKey)*Kernel|RadixSortScanBinsKernel)",
     "@(tensor_kernel_scan_*|calc_block_sums|final_scan_kernel|transform_vals|searchsorted_cuda_kernel)",

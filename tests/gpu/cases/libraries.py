@@ -106,7 +106,8 @@ def sampling() -> list[Tensor]:
     chances = logits.softmax(1)
     found = [ordered, order, *logits.topk(50), (logits > 0).flatten().cumsum(0), (logits > 1).nonzero()]
     found += [torch.multinomial(chances, 1), torch.multinomial(chances, 1 << 14, True), logits.roll(5, 1)]
-    return [*found, order.int().histc(64, 0, 1 << 16), torch.searchsorted(ordered, logits), logits[logits > 0]]
+    found += [order.int().histc(64, 0, 1 << 16), torch.searchsorted(ordered, logits)]
+    return [*found, logits[logits > 0]]
 
 
 def linalg() -> list[Tensor]:
