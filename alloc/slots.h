@@ -28,7 +28,7 @@ static inline void slots_recount(space *sp, const page *pg) {
     if (!copy)
         return;
     sp->disk.doubled -= copy->doubled;
-    copy->doubled = page_far_copy(pg)->tier != TIER_DISK;
+    copy->doubled = !page_falls_back_on_disk(pg);
     sp->disk.doubled += copy->doubled;
 }
 

@@ -416,6 +416,11 @@ static inline frame *page_far_copy(const page *pg) {
     return pg->copies[TIERS - 1];
 }
 
+/* Whether it has a copy on the disk, and no other beyond the device. */
+static inline bool page_falls_back_on_disk(const page *pg) {
+    return pg->copies[TIER_DISK] && page_far_copy(pg)->tier == TIER_DISK;
+}
+
 /* Its nearest copy, or NULL if it has no contents. */
 static inline frame *page_primary(const page *pg) {
     return pg->copies[TIER_DEVICE] ? pg->copies[TIER_DEVICE] : page_far_copy(pg);

@@ -480,8 +480,7 @@ bool move_begin_unpack(pager *p, page *pg, tier to) {
 static bool send_away(pager *p, page *pg, frame *to) {
     bool is_clean_copy = to->state == FRAME_CLEAN;
     if (pg->copies[TIER_DEVICE] && p->sp->disk.count)
-        disk_note_eviction(&p->policy, outlook_of(p, pg),
-                           page_far_copy(pg) && page_far_copy(pg)->tier == TIER_DISK);
+        disk_note_eviction(&p->policy, outlook_of(p, pg), page_falls_back_on_disk(pg));
     if (is_clean_copy) {
         frame_take(p->sp, to, pg);
         pg->copies[to->tier] = NULL;

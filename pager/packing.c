@@ -64,7 +64,7 @@ static size_t room_for(const pager *p, const packed_census *census, bool packed)
 }
 
 bool packing_leaves_for_disk(const pager *p, const page *pg) {
-    if (!pg->copies[TIER_DISK] || page_far_copy(pg)->tier != TIER_DISK)
+    if (!page_falls_back_on_disk(pg))
         return false;
     packed_census census = packing_census(p);
     return (p->host.full && !p->sp->spare_host_count) ||

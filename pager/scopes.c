@@ -37,9 +37,9 @@ void scopes_learn(pager *p, const hold *h, const hold_range *ranges, size_t coun
     layout seen = {.key = h->layout};
     for (const hold_range *range = ranges; range < ranges + count; range++)
         if (range->scanned && !range->stray)
-            layout_note_pointer(&seen, range->slot);
+            layout_mark(seen.pointers, range->slot);
         else if (range->scanned && !h->takes_list)
-            layout_note_stray(&seen, range->slot);
+            layout_mark(seen.strays, range->slot);
     const layout *known = layouts_learn(p->policy.layouts, &seen);
     if (h->scope != SCOPE_SPARE || !scopes_want_savings(&p->policy))
         return;

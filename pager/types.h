@@ -12,7 +12,7 @@ typedef struct hold_range {
     bool passive;      /* it may be touched, but says nothing about what to fetch */
     bool stray;        /* a scanned word that no operand explains; hold_claim mostly makes it passive */
     bool scanned;
-    bool operand, padding; /* while ops are paused: its slot has always held an operand, or never */
+    bool operand, padding; /* while ops are paused: what policy/layouts.h says of its slot */
     bool reach;            /* it is known to be within the work's reach, and is passive */
     uint16_t slot;         /* of a scanned word: its place in the data, in units of four bytes */
     bool fresh;            /* set for an oversized launch: nothing has touched its block yet */

@@ -16,18 +16,12 @@ typedef struct layout {
     uint64_t key;
     uint64_t pointers[LAYOUT_WORDS]; /* a bit for each of the first slots */
     uint64_t ever[LAYOUT_WORDS];     /* the same for those that have held an operand at any launch */
-    uint64_t
-        strays[LAYOUT_WORDS]; /* and another address, unless the kernel takes a list that it may not fill */
+    uint64_t strays[LAYOUT_WORDS];   /* and another address, unless the kernel takes a list */
 } layout;
 
-static inline void layout_note_pointer(layout *seen, size_t slot) {
+static inline void layout_mark(uint64_t slots[LAYOUT_WORDS], size_t slot) {
     if (slot / 64 < LAYOUT_WORDS)
-        seen->pointers[slot / 64] |= UINT64_C(1) << slot % 64;
-}
-
-static inline void layout_note_stray(layout *seen, size_t slot) {
-    if (slot / 64 < LAYOUT_WORDS)
-        seen->strays[slot / 64] |= UINT64_C(1) << slot % 64;
+        slots[slot / 64] |= UINT64_C(1) << slot % 64;
 }
 
 static inline bool layout_has_pointer(const layout *known, size_t slot) {

@@ -26,6 +26,13 @@ static int64_t growth_within(const growth *g, uint64_t distance) {
     return distance == DISTANCE_NOW ? 0 : g->pages[min_of((distance - 1) / g->step, GROWTH_STEPS - 1)];
 }
 
+/* Counts on from `count`, up to the first page that is needed later. */
+static size_t needed_within(const situation *s, size_t count, uint64_t distance) {
+    while (count < s->needed.count && s->needed.best[count].distance <= distance)
+        count++;
+    return count;
+}
+
 static int64_t headroom_frames(const situation *s) {
     return (int64_t)s->lookahead / 2;
 }
@@ -45,8 +52,7 @@ static int64_t slack_ns(const situation *s) {
     int64_t least = INT64_MAX;
     size_t fetches = 0;
     for (size_t i = 0; i < GROWTH_STEPS; i++) {
-        while (fetches < s->needed.count && s->needed.best[fetches].distance <= (i + 1) * s->growth.step)
-            fetches++;
+        fetches = needed_within(s, fetches, (i + 1) * s->growth.step);
         int64_t evictions = (int64_t)(fetches + s->growth.pages[i]) - s->free_frames;
         int64_t pages = evictions > (int64_t)fetches ? evictions : (int64_t)fetches;
         int64_t spare_ns = (int64_t)(i ? s->growth.ns[i - 1] : 0) - pages * (int64_t)s->page_ns;
@@ -100,8 +106,7 @@ static void cover_lookahead(const situation *s, size_t *count, size_t asked, siz
     int64_t room = (int64_t)excess(window, s->ahead) + (int64_t)asked;
     for (size_t i = 0; i < GROWTH_STEPS; i++) {
         uint64_t distance = (i + 1) * s->growth.step;
-        while (fetches < s->needed.count && s->needed.best[fetches].distance <= distance)
-            fetches++;
+        fetches = needed_within(s, fetches, distance);
         int64_t inflow = (int64_t)fetches + s->growth.pages[i];
         cover(s, count, (inflow < room ? inflow : room) - s->free_frames, distance + distance / 4);
         if (inflow >= room)
@@ -123,10 +128,7 @@ static void cover_peaks(const situation *s, size_t *count) {
 }
 
 size_t plan_asked(const situation *s) {
-    size_t asked = 0;
-    while (asked < s->needed.count && s->needed.best[asked].distance == DISTANCE_NOW)
-        asked++;
-    return asked;
+    return needed_within(s, 0, DISTANCE_NOW);
 }
 
 void plan_make(const situation *s, plan *out) {
