@@ -150,7 +150,7 @@ tests_unit_SOURCES = $(machine_sources) $(reader_sources) tests/spy.c tests/spy.
 	tests/stderr.h tests/test_machines.c tests/test_neighbours.c tests/test_offer.c tests/test_summary.c \
 	tests/test_oversized.c \
 	tests/policy/jobs.c tests/policy/jobs.h \
-	tests/test_forecast.c tests/test_host_arena.c tests/test_host_limits.c tests/test_misuse.c \
+	tests/test_forecast.c tests/test_plan.c tests/test_host_arena.c tests/test_host_limits.c tests/test_misuse.c \
 	tests/test_ahead.c tests/test_open.c tests/test_streams.c \
 	tests/packing_job.c tests/packing_job.h tests/test_disk.c tests/test_pinning.c tests/test_packing.c tests/test_peers.c \
 	tests/test_freed.c tests/test_ranges.c tests/test_scopes.c tests/test_settling.c tests/test_waits.c tests/test_paging.c tests/test_races.c tests/test_refusal.c \

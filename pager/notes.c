@@ -19,7 +19,7 @@ static sighting sighting_of(const pager *p, const block *b, touch kind, uint64_t
     return (sighting){.kind = kind,
                       .serial = b->serial,
                       .kernel = kernel,
-                      .bytes = b->bytes,
+                      .bytes = b->requested_bytes, /* its padding depends on where it lies */
                       .used_pages = p->sp->used_pages};
 }
 

@@ -195,11 +195,24 @@ static void propose(const forecast *fc, proposals *made, uint64_t position) {
     }
 }
 
+/* Goes back along a chain until only a few of its records are left after the job's place in the cycle. */
+static uint64_t skip_to_cycle(const forecast *fc, uint64_t position) {
+    uint64_t lead = position;
+    for (int i = 0; i < MOST_TOUCHES_SKIPPED && lead > fc->cycle.reached; i++) {
+        lead = before(fc, lead);
+        position = i < CYCLE_PROPOSALS / 2 ? position : before(fc, position);
+    }
+    return position;
+}
+
 /* The newest record was not expected. It may repeat an earlier one of its block, or one of its twin. */
 static proposals propose_periods(const forecast *fc, const trail *tr) {
     proposals made = {0};
     uint64_t own = before(fc, fc->now);
-    for (; own && made.count < PROPOSALS / 2; own = before(fc, own))
+    for (; own && made.count < RECENT_PROPOSALS; own = before(fc, own))
+        propose(fc, &made, own);
+    own = skip_to_cycle(fc, own);
+    for (; own && made.count < RECENT_PROPOSALS + CYCLE_PROPOSALS; own = before(fc, own))
         propose(fc, &made, own);
     uint64_t twins = kept(fc, tr->twin) ? tr->twin : 0;
     while (twins && made.count < PROPOSALS && at(fc, twins)->next)
@@ -207,15 +220,25 @@ static proposals propose_periods(const forecast *fc, const trail *tr) {
     return made;
 }
 
-/* Moves the cursor to the proposal with enough votes that has the most similar past, if above `score`. */
+static uint64_t from_cycle(const forecast *fc, uint64_t position) {
+    return max_of(position, fc->cycle.reached) - min_of(position, fc->cycle.reached);
+}
+
+/* Moves the cursor to a proposal that has enough votes and a past more similar than `score`. Among those that
+ * are about as similar as the best, it takes the nearest to the job's place in the cycle. */
 static void relocate(forecast *fc, const proposals *made, uint32_t votes, unsigned score, bool by_twins) {
+    unsigned scores[PROPOSALS], best = 0;
+    for (unsigned i = 0; i < made->count; i++) {
+        const proposal *one = &made->each[i];
+        scores[i] = one->votes >= votes ? resemblance(fc, fc->now - one->period, by_twins) : 0;
+        best = (unsigned)max_of(best, scores[i]);
+    }
     uint64_t found = 0;
-    for (const proposal *one = made->each; one < made->each + made->count; one++) {
-        unsigned its_score = one->votes >= votes ? resemblance(fc, fc->now - one->period, by_twins) : 0;
-        if (its_score > score) {
-            score = its_score;
-            found = fc->now - one->period;
-        }
+    for (unsigned i = 0; i < made->count; i++) {
+        uint64_t position = fc->now - made->each[i].period;
+        if (scores[i] > score && scores[i] >= best - best / ALIKE_WITHIN_PART &&
+            (!found || from_cycle(fc, position) < from_cycle(fc, found)))
+            found = position;
     }
     if (found) {
         fc->cursor = fc->furthest = found;
@@ -299,6 +322,18 @@ static bool is_circling(forecast *fc) {
     return fc->now - fc->furthest_at > CIRCLING_AFTER;
 }
 
+/* A cursor with a much shorter period is on a detour, such as an evaluation, and gets no further in it. */
+static void follow_cycle(forecast *fc) {
+    cycle *c = &fc->cycle;
+    const record *newest = at(fc, fc->now);
+    uint64_t rest = newest->kind > TOUCH_FREED ? newest->previous : 0;
+    bool is_over = fc->now - c->ended_at > 2 * c->records;
+    if (rest && (is_over || rest >= c->records - c->records / ALIKE_WITHIN_PART))
+        *c = (cycle){.records = rest, .ended_at = fc->now, .reached = fc->now - rest};
+    else if (fc->cursor && fc->cursor < c->ended_at && forecast_period(fc) >= c->records / 2)
+        c->reached = fc->cursor;
+}
+
 void forecast_note(forecast *fc, trail *tr, const sighting *seen) {
     uint32_t units = (uint32_t)(seen->bytes / EBB_ALIGNMENT);
     bool old = lived_at_cursor(fc, tr);
@@ -319,15 +354,16 @@ void forecast_note(forecast *fc, trail *tr, const sighting *seen) {
     }
     keep_history(fc, tr);
     append(fc, tr, seen, units);
+    follow_cycle(fc);
 
     if (repeat) {
         if (old || (repeat > fc->cursor && !contradicts_anchor(fc, repeat)))
             follow(fc, repeat);
         fc->misses -= fc->misses > 0;
-        if (rare && old) {
+        if (rare) /* the surprises before it were of blocks with a wrong twin */
             fc->proposed.count = 0;
+        if (rare && old)
             fc->anchored_at = fc->cursor == repeat ? fc->now : 0;
-        }
     } else {
         fc->misses = (unsigned)min_of(fc->misses + 2, LOST_AFTER_MISSES + 1);
         if (seen->kind > TOUCH_FREED)

@@ -6,7 +6,7 @@
  * the cursor is predicted from its own records. A newer one is predicted from those of its twin, the block
  * that was allocated at the same point of the sequence; neither addresses nor sizes have to repeat. When
  * touches are not where the cursor expects them, it jumps to an earlier touch of the block or of its twin:
- * the one that they agree on, and that has the most similar past. */
+ * one that they agree on, and that has a similar past. */
 #ifndef EBB_POLICY_FORECAST_H
 #define EBB_POLICY_FORECAST_H
 
@@ -34,7 +34,7 @@ typedef enum touch {
 typedef struct record record;
 typedef struct record_chunk record_chunk;
 
-enum { PROPOSALS = 24 };
+enum { PROPOSALS = RECENT_PROPOSALS + CYCLE_PROPOSALS + TWIN_PROPOSALS };
 
 /* A period that would explain an unexpected touch, and how many of those in a row it explains. */
 typedef struct proposal {
@@ -46,6 +46,14 @@ typedef struct proposals {
     proposal each[PROPOSALS];
     unsigned count;
 } proposals;
+
+/* The longest rest after which blocks have lately been touched again, such as an optimizer's state. It may
+ * span several passes that look alike, and tells them apart. */
+typedef struct cycle {
+    uint64_t records;
+    uint64_t ended_at; /* the last touch after such a rest */
+    uint64_t reached;  /* the record of that rest up to which the job has since repeated it */
+} cycle;
 
 typedef struct forecast {
     record *records;
@@ -63,6 +71,7 @@ typedef struct forecast {
     uint64_t anchored_at; /* the last record of an old and rarely touched block that the cursor expected */
     unsigned misses;      /* two for each unexpected record, less one for each expected */
     proposals proposed;   /* by the last unexpected touch of a rarely touched block */
+    cycle cycle;
 } forecast;
 
 typedef struct sighting {

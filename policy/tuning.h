@@ -9,15 +9,21 @@
 enum {
     FIRST_HISTORY_RECORDS = 1 << 20, /* 32 MiB when full, and enough for 400,000 uses a period */
     MOST_HISTORY_RECORDS =
-        1 << 24,            /* a block that rests for longer is idle, and says nothing of the period */
-    EXPECTED_WITHIN = 48,   /* a touch this near the cursor is no surprise, since threads reorder a few ops */
-    RECORDS_COMPARED = 24,  /* to judge a place for the cursor: several ops, but less than a layer */
-    TWIN_CHOICES = 3,       /* allocations looked at for one of the same size, as one may be skipped */
-    VOTES_TO_JUMP = 3,      /* one or two surprises that agree may be stale pointers */
-    VOTE_SPACING = 10,      /* nearer surprises belong to one launch, and share a vote */
-    SHORT_JUMP = 6,         /* the cursor follows one touch this far, about a launch's operands */
-    LOST_AFTER_MISSES = 64, /* a surprise counts two and a hit takes one off, so a third may be wrong */
-    CIRCLING_AFTER = 384,   /* a cursor that gets no further for several layers' records has lost its place */
+        1 << 24,           /* a block that rests for longer is idle, and says nothing of the period */
+    EXPECTED_WITHIN = 48,  /* a touch this near the cursor is no surprise, since threads reorder a few ops */
+    RECORDS_COMPARED = 24, /* to judge a place for the cursor: several ops, but less than a layer */
+    ALIKE_WITHIN_PART =
+        3,            /* of a score or a cycle; batches differ in kernels, and evaluations come between */
+    TWIN_CHOICES = 3, /* allocations looked at for one of the same size, as one may be skipped */
+    RECENT_PROPOSALS = 12, /* of a block's last touches, that a surprise may repeat: a few passes */
+    CYCLE_PROPOSALS = 6,   /* and of those around the job's place in the cycle, which may have many passes */
+    TWIN_PROPOSALS = 12,   /* and of its twin's first ones */
+    MOST_TOUCHES_SKIPPED = 1024, /* on the way to that place; it keeps a surprise quick */
+    VOTES_TO_JUMP = 3,           /* one or two surprises that agree may be stale pointers */
+    VOTE_SPACING = 10,           /* nearer surprises belong to one launch, and share a vote */
+    SHORT_JUMP = 6,              /* the cursor follows one touch this far, about a launch's operands */
+    LOST_AFTER_MISSES = 64,      /* a surprise counts two and a hit takes one off, so a third may be wrong */
+    CIRCLING_AFTER = 384, /* a cursor that gets no further for several layers' records has lost its place */
     SHORT_DOUBTED_AFTER = 8192, /* a short period that lasts so long is more than a model being set up */
     RECENT_TOUCHES = 1024,      /* that tell how many touches make a record: several layers */
     RARE_AFTER = 96,            /* a block that was last touched this long ago was not just made or used */

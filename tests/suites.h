@@ -23,6 +23,7 @@ void add_copy_tests(Suite *suite);
 void add_disk_tests(Suite *suite);
 void add_fill_tests(Suite *suite);
 void add_forecast_tests(Suite *suite);
+void add_plan_tests(Suite *suite);
 void add_freed_tests(Suite *suite);
 void add_open_tests(Suite *suite);
 void add_range_tests(Suite *suite);

@@ -1,7 +1,7 @@
-/* The forecast by itself, on a training loop whose sizes and kernels change with every step, and the plans
- * and decisions that follow from one. */
-#include "policy/packing.h"
-#include "policy/plan.h"
+/* The forecast, on training loops whose sizes and kernels change with every step. */
+#include "device/library.h"
+#include "pager/internal.h"
+#include "tests/machine.h"
 #include "tests/suites.h"
 
 enum { LAYERS = 24, OPS_IN_LAYER = 12, WARM_STEPS = 3, STEPS = 40, TOLERANCE = 48 };
@@ -104,6 +104,53 @@ START_TEST(a_period_longer_than_the_first_history_is_learned) {
     forecast_destroy(&l.fc);
 }
 
+/* A pass through the layers. Without gradients, nothing is saved. The first with them makes them. */
+static void run_pass(loop *l, traced *gradients, bool is_first) {
+    l->length = 1 + (unsigned)rand_r(&l->seed) % 1000;
+    see(l, &l->flowing, TOUCH_BORN, 0);
+    for (size_t i = 0; i < LAYERS; i++) {
+        run_layer(l, &l->weights[i], 100);
+        see(l, &l->saved[i], TOUCH_BORN, 0);
+        see(l, &l->saved[i], gradients ? TOUCH_FETCH : TOUCH_FREED, 200);
+    }
+    for (size_t i = LAYERS; gradients && i-- > 0;) {
+        run_layer(l, &l->saved[i], 300);
+        see(l, &l->saved[i], TOUCH_FREED, 0);
+        see(l, &l->weights[i], TOUCH_FETCH, 350);
+        if (is_first)
+            see(l, &gradients[i], TOUCH_BORN, 0);
+        run_layer(l, &gradients[i], 400);
+    }
+    see(l, &l->flowing, TOUCH_FREED, 0);
+}
+
+/* Passes look alike, and an evaluation comes after every third step. */
+START_TEST(the_optimizer_is_expected_after_the_last_pass) {
+    enum { PARTS = 4, STATES = PARTS * LAYERS };
+    static loop l = {.length = 1};
+    static traced state[STATES], gradients[LAYERS];
+    l.seed = (unsigned)_i;
+    int passes = 2 << _i, right = 0;
+    ck_assert(forecast_init(&l.fc));
+    for (size_t i = 0; i < STATES; i++)
+        see(&l, &state[i], TOUCH_BORN, 0);
+    for (int step = 0; step < WARM_STEPS + STEPS; step++) {
+        for (int pass = 0; pass < passes; pass++)
+            run_pass(&l, gradients, pass == 0);
+        right += step >= WARM_STEPS && forecast_next(&l.fc, &state[0].trail).at - l.fc.cursor <= TOLERANCE;
+        for (size_t i = 0; i < STATES; i++) {
+            see(&l, &state[i], TOUCH_FETCH, 500);
+            see(&l, &l.weights[i / PARTS], TOUCH_FETCH, 500);
+        }
+        for (size_t i = 0; i < LAYERS; i++)
+            see(&l, &gradients[i], TOUCH_FREED, 0);
+        for (int batch = 0; step % 3 == 2 && batch < 2; batch++)
+            run_pass(&l, NULL, false);
+    }
+    forecast_destroy(&l.fc);
+    ck_assert_int_ge(right, STEPS * 95 / 100);
+}
+
 /* The job was set up block by block, and then keeps to a few of those. */
 START_TEST(the_cursor_leaves_old_records_that_it_circles_among) {
     size_t kept = 1 + (size_t)_i;
@@ -144,86 +191,36 @@ START_TEST(a_short_period_ends_once_the_job_has_a_longer_one) {
     forecast_destroy(&l.fc);
 }
 
-START_TEST(a_page_that_is_needed_before_the_highest_peak_makes_way_for_an_earlier_one) {
-    static situation s = {.period = (uint64_t)100 * GROWTH_STEPS, .growth.step = 100};
-    int between_peaks = 0, before_both = 0;
-    for (size_t i = 0; i < GROWTH_STEPS; i++)
-        s.growth.pages[i] = i < 10 ? 0 : i < 100 ? 2 : 3;
-    plan_rank_furthest(&s.victims, (candidate){.page = &between_peaks, .distance = 5000, .ready = true});
-    plan_rank_furthest(&s.victims, (candidate){.page = &before_both, .distance = 900, .ready = true});
-    plan made;
-    plan_make(&s, &made);
-    ck_assert_uint_eq(made.evict_count, 1);
-    ck_assert_ptr_eq(made.evict[0], &between_peaks);
-}
-
-START_TEST(the_headroom_is_not_spent_on_a_page_that_would_be_the_next_victim) {
-    situation s = {.growth.step = 100, .free_frames = 1, .lookahead = 4, .callers_waited = true};
-    int on_host = 0, on_device = 0;
-    plan_rank_nearest(&s.needed, (candidate){.page = &on_host, .distance = _i ? 900 : 100});
-    plan_rank_furthest(&s.victims, (candidate){.page = &on_device, .distance = 1000, .ready = true});
-    plan made;
-    plan_make(&s, &made);
-    ck_assert_uint_eq(made.fetch_count, !_i);
-}
-
-START_TEST(a_far_page_leaves_frames_for_growth_that_the_forecast_misses) {
-    static situation s = {.period = 10000, .growth.step = 100, .lookahead = 4, .ahead = 4};
-    int far = 0;
-    plan_rank_nearest(&s.needed, (candidate){.page = &far, .distance = 5000});
-    plan made;
-    for (s.free_frames = 2; s.free_frames <= 3; s.free_frames++) {
-        plan_make(&s, &made);
-        ck_assert_uint_eq(made.fetch_count, s.free_frames == 3);
+/* Each step leaves a block behind, so that others end with their page, and are padded. */
+START_TEST(a_block_finds_its_twin_however_it_is_padded) {
+    enum { BLOCKS = 40, RECORDS = 2 + 4 * BLOCKS, WEIGHT_BYTES = PAGE / 8 + EBB_ALIGNMENT };
+    machine_start_lockstep("64MiB", "64MiB");
+    ebb_forgive_overreads();
+    OK(ebb_move(written_block(8 * PAGE, 1), 0, EBB_CPU));
+    void *weights[BLOCKS], *blocks[BLOCKS];
+    for (size_t i = 0; i < BLOCKS; i++)
+        weights[i] = written_block(WEIGHT_BYTES, 4);
+    written_block(PAGE + PAGE / 8 - BLOCKS * EBB_ALIGNMENT, 5); /* it restores the alignment */
+    for (int step = 0; step < 6; step++) {
+        written_block(PAGE / 8, 2);
+        for (size_t i = 0; i < BLOCKS; i++) {
+            OK(check_block(weights[i], WEIGHT_BYTES, 4, NULL));
+            blocks[i] = written_block(PAGE / 4, 3);
+            uint64_t period = forecast_period(&lib.devices[0]->pager->policy.forecast);
+            ck_assert_msg(step < WARM_STEPS || period == RECORDS, "the period is %d", (int)period);
+        }
+        for (size_t i = 0; i < BLOCKS; i++)
+            OK(ebb_free(blocks[i]));
     }
-}
-
-/* Sixteen pages are needed at once, 20 steps from now. The link takes ten units of time for each. */
-START_TEST(a_burst_is_begun_as_early_as_the_link_needs) {
-    static const struct {
-        uint64_t step_ns;
-        size_t overflow, evictions;
-        uint64_t slack_ns;
-    } cases[] = {{20, 16, 4, 240}, {6, 16, 8, 0}, {4, 16, 12, 0}, {4, 100, 4, 0}};
-    static situation s = {
-        .period = (uint64_t)100 * GROWTH_STEPS, .growth.step = 100, .lookahead = 4, .page_ns = 10};
-    static int pages[32];
-    s.overflow = cases[_i].overflow;
-    for (size_t i = 0; i < GROWTH_STEPS; i++)
-        s.growth.ns[i] = (i + 1) * cases[_i].step_ns;
-    for (size_t i = 0; i < 16; i++) {
-        plan_rank_nearest(&s.needed, (candidate){.page = &pages[i], .distance = 2050});
-        plan_rank_furthest(&s.victims, (candidate){.page = &pages[16 + i], .distance = 9000, .ready = true});
-    }
-    plan made;
-    plan_make(&s, &made);
-    ck_assert_uint_eq(made.evict_count, cases[_i].evictions);
-    ck_assert_uint_eq(made.slack_ns, cases[_i].slack_ns);
-}
-
-/* The host's pages all come in one part of the period, with few launches among them. */
-START_TEST(packing_is_earned_by_a_whole_period_and_not_by_its_busiest_part) {
-    enum { EXCESS = 100, LAUNCHES_PER_PAGE = 10 };
-    static policy pol = {.forecast = {.now = 2, .cursor = 1}};
-    double other_launches = _i ? 0 : EXCESS * LAUNCHES_PER_PAGE;
-    bool earned = false;
-    for (int page = 0; page < 8 * EXCESS; page++) {
-        stretch last = {.link_time = 1, .time = 1, .launches = 6 + (page % EXCESS ? 0 : other_launches)};
-        packing_note_unchanged(&pol, last, LAUNCHES_PER_PAGE * PACKED_LAUNCH_NS);
-        earned |= packing_is_earned(&pol, EXCESS);
-    }
-    ck_assert(earned == _i);
+    machine_stop();
 }
 
 void add_forecast_tests(Suite *suite) {
     TCase *tests = add_case(suite, "forecast");
     tcase_add_test(tests, a_period_longer_than_the_first_history_is_learned);
+    tcase_add_loop_test(tests, the_optimizer_is_expected_after_the_last_pass, 0, 5);
     tcase_add_loop_test(tests, the_cursor_leaves_old_records_that_it_circles_among, 0, 4);
     tcase_add_loop_test(tests, a_short_period_ends_once_the_job_has_a_longer_one, 0, 4);
-    tcase_add_test(tests, a_page_that_is_needed_before_the_highest_peak_makes_way_for_an_earlier_one);
-    tcase_add_loop_test(tests, the_headroom_is_not_spent_on_a_page_that_would_be_the_next_victim, 0, 2);
-    tcase_add_test(tests, a_far_page_leaves_frames_for_growth_that_the_forecast_misses);
-    tcase_add_loop_test(tests, a_burst_is_begun_as_early_as_the_link_needs, 0, 4);
-    tcase_add_loop_test(tests, packing_is_earned_by_a_whole_period_and_not_by_its_busiest_part, 0, 2);
     tcase_add_loop_test(tests, new_blocks_are_foreseen_despite_stale_pointers, 0, 12);
+    tcase_add_test(tests, a_block_finds_its_twin_however_it_is_padded);
 }

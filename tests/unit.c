@@ -21,6 +21,7 @@ int main(void) {
     add_fill_tests(suite);
     add_disk_tests(suite);
     add_forecast_tests(suite);
+    add_plan_tests(suite);
     add_freed_tests(suite);
     add_open_tests(suite);
     add_range_tests(suite);
