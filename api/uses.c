@@ -56,8 +56,9 @@ void ebb_use_set_complete(ebb_use *use) {
     use->closed = true;
 }
 
-void ebb_use_set_self_contained(ebb_use *use) {
+void ebb_use_set_self_contained(ebb_use *use, bool by_framework) {
     use->closed = use->self_contained = true;
+    use->by_framework = by_framework;
 }
 
 bool ebb_use_in_framework_op(const ebb_use *use) {

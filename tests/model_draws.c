@@ -35,8 +35,10 @@ static void add_range(ebb_use *use, void *context) {
         ebb_use_add_counted(use, range->pointer, range->bytes, 1 + range->bytes % 3);
     else
         ebb_use_add(use, range->pointer, range->bytes);
-    if (will_be_complete(range))
-        (range->bytes % 3 ? ebb_use_set_self_contained : ebb_use_set_complete)(use);
+    if (will_be_complete(range) && range->bytes % 3)
+        ebb_use_set_self_contained(use, false);
+    else if (will_be_complete(range))
+        ebb_use_set_complete(use);
 }
 
 static void scan_arguments(ebb_use *use, void *context) {
@@ -51,7 +53,7 @@ static void scan_arguments(ebb_use *use, void *context) {
 
 static void scan_all_arguments(ebb_use *use, void *context) {
     scan_arguments(use, context);
-    ebb_use_set_self_contained(use);
+    ebb_use_set_self_contained(use, ((const ebb_range *)context)->bytes % 2);
 }
 
 static void launch_in(const ebb_use_desc *desc, sweep kernel) {

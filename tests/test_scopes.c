@@ -15,7 +15,7 @@ static sweep blocks[BLOCKS], small;
 typedef struct launch {
     sweep kernel;
     const void *words[2]; /* its arguments */
-    bool self_contained;
+    bool self_contained, by_framework;
 } launch;
 
 static void note_pause(int now_paused, void *context) {
@@ -29,7 +29,7 @@ static void collect(ebb_use *use, void *context) {
     ebb_use_set_layout(use, 1);
     ebb_use_scan(use, l->words, sizeof l->words);
     if (l->self_contained)
-        ebb_use_set_self_contained(use);
+        ebb_use_set_self_contained(use, l->by_framework);
     else if (ebb_use_in_framework_op(use))
         ebb_use_set_complete(use);
 }
@@ -60,7 +60,7 @@ static void run_op(launch l, unsigned flags) {
 }
 
 static launch naming(sweep kernel, const void *padding) {
-    return (launch){kernel, {kernel.block, padding}, true};
+    return (launch){kernel, {kernel.block, padding}, true, false};
 }
 
 /* Most launches are on one small block, since moves take real time too. */
@@ -143,9 +143,23 @@ START_TEST(padding_fetches_nothing_while_they_are_paused) {
     ck_assert_uint_eq(host_bytes_of(idle.block, idle.bytes), idle.bytes);
 }
 
+/* The unused slots of a list hold old addresses. */
+START_TEST(only_a_foreign_kernel_gets_frames_for_memory_that_was_freed_long_ago) {
+    start();
+    void *freed = written_block(2 * PAGE, 5);
+    OK(ebb_free(freed));
+    written_block(3 * PAGE, 6);
+    run_op(naming(small, small.block), 0);
+    run_loop(TRIAL, NULL);
+    size_t before = lib.devices[0]->space.used_pages;
+    run_op((launch){small, {small.block, freed}, true, _i}, 0);
+    ck_assert(paused);
+    ck_assert_int_eq(lib.devices[0]->space.used_pages > before, !_i);
+}
+
 START_TEST(ops_go_on_while_an_operand_would_pass_for_padding) {
     start();
-    run_op((launch){small, {blocks[0].block, small.block}, true}, 0);
+    run_op((launch){small, {blocks[0].block, small.block}, true, false}, 0);
     for (int i = 0; i < TRIAL; i++)
         run_op(naming(i % 8 ? small : blocks[i / 8 % 64 ? 0 : i / 512 % BLOCKS], NULL), 0);
     ck_assert(!paused && lib.reporting);
@@ -271,6 +285,7 @@ void add_scope_tests(Suite *suite) {
     tcase_add_test(tests, ops_go_on_while_they_narrow_words_to_views);
     tcase_add_test(tests, padding_fetches_nothing_while_they_are_paused);
     tcase_add_loop_test(tests, an_op_that_outlasts_a_pause_narrows_nothing, 0, 2);
+    tcase_add_loop_test(tests, only_a_foreign_kernel_gets_frames_for_memory_that_was_freed_long_ago, 0, 2);
     tcase_add_test(tests, ops_go_on_while_an_operand_would_pass_for_padding);
     tcase_add_test(tests, a_trial_lasts_until_the_evicted_pages_have_been_used);
     tcase_add_test(tests, a_pause_ends_for_a_new_trial);

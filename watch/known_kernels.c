@@ -81,6 +81,8 @@ closure known_kernels_judge(uint64_t key, const char *name, bool in_framework_op
     unsigned verdict = origin_verdict(key, judge_launch, name ? name : "");
     if (!(verdict & (in_framework_op ? PYTORCH : LISTED)) || verdict & have_blocks)
         return CLOSURE_NONE;
+    if (verdict == (PYTORCH_CUDA | LISTED))
+        return CLOSURE_BY_FRAMEWORK;
     return verdict & LISTED ? CLOSURE_SELF_CONTAINED : CLOSURE_WITH_OP;
 }
 

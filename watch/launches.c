@@ -115,8 +115,10 @@ static void collect_arguments(const call *c, const sink *to) {
         return;
     ebb_use_set_name(to->use, known->name);
     closure found = seen || known->takes_none ? closure_of(known, &l, to->use) : CLOSURE_NONE;
-    if (found)
-        (found == CLOSURE_SELF_CONTAINED ? ebb_use_set_self_contained : ebb_use_set_complete)(to->use);
+    if (found == CLOSURE_WITH_OP)
+        ebb_use_set_complete(to->use);
+    else if (found)
+        ebb_use_set_self_contained(to->use, found == CLOSURE_BY_FRAMEWORK);
 }
 
 /* Never 0, which would mean "always fetch". */

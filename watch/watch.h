@@ -82,7 +82,12 @@ void declarations_drop_all(void);
 
 /* ---- known_kernels.c: the kernels that are closed because of the library that launches them ---- */
 
-typedef enum closure { CLOSURE_NONE, CLOSURE_WITH_OP, CLOSURE_SELF_CONTAINED } closure;
+typedef enum closure {
+    CLOSURE_NONE,
+    CLOSURE_WITH_OP,
+    CLOSURE_SELF_CONTAINED,
+    CLOSURE_BY_FRAMEWORK /* self-contained, and one of PyTorch's own kernels */
+} closure;
 
 /* Inside a launch. In a framework's op only PyTorch's own kernels count, and elsewhere only those of the
  * list. `key` is a hash that no kernel of another name has, and `name` may be NULL. */

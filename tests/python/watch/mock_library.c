@@ -60,7 +60,8 @@ void ebb_use_set_complete(ebb_use *use) {
     LOG("closed;");
 }
 
-void ebb_use_set_self_contained(ebb_use *use) {
+void ebb_use_set_self_contained(ebb_use *use, bool by_framework) {
+    (void)by_framework;
     ebb_use_set_complete(use);
 }
 
