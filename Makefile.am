@@ -173,7 +173,8 @@ tests_model_LDADD = $(LDADD) $(CHECK_LIBS)
 tests_model_LDFLAGS = $(program_ldflags)
 
 tests_policy_policy_SOURCES = tests/policy/main.c tests/policy/jobs.c tests/policy/jobs.h \
-	tests/policy/disk.c tests/policy/disk.h tests/policy/serving.c tests/policy/serving.h
+	tests/policy/disk.c tests/policy/disk.h tests/policy/loops.c tests/policy/loops.h \
+	tests/policy/serving.c tests/policy/serving.h
 tests_policy_policy_LDADD = $(LDADD) $(CHECK_LIBS)
 tests_policy_policy_LDFLAGS = -Wl,-rpath,'$$ORIGIN/../../.libs'
 

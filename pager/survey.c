@@ -22,9 +22,13 @@ page_view survey_view_of(pager *p, page *pg) {
         trail *piece = &notes_of(p, pg)->piece;
         if (piece->last)
             outlook_add(&p->policy, o, piece, false, &free_at);
-        for (block *b = page_first_block(pg); b; b = page_next_block(p->sp, pg, b))
+        size_t bytes = 0;
+        for (block *b = page_first_block(pg); b; b = page_next_block(p->sp, pg, b)) {
+            bytes += b->bytes;
             if (b->status == BLOCK_LIVE && trail_of(b))
                 outlook_add(&p->policy, o, trail_of(b), trail_of(b)->last < piece->last, &free_at);
+        }
+        o->roomy = bytes <= p->sp->page_bytes / 2;
         outlook_end(o, free_at);
     }
     return (page_view){.page = pg,

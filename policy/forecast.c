@@ -205,10 +205,34 @@ static uint64_t skip_to_cycle(const forecast *fc, uint64_t position) {
     return position;
 }
 
-/* The newest record was not expected. It may repeat an earlier one of its block, or one of its twin. */
+static uint64_t apart(uint64_t one, uint64_t other) {
+    return max_of(one, other) - min_of(one, other);
+}
+
+/* A block that was made and then rested may replace another, as in `x = f(x)`. That one was touched shortly
+ * before, as this one is now: by the same kernel, and after a like rest. 0 if there is none. */
+static uint64_t find_replaced(const forecast *fc, const trail *tr) {
+    const record *newest = at(fc, fc->now);
+    uint64_t made = before(fc, fc->now), found = 0, least = newest->previous / ALIKE_WITHIN_PART;
+    if (newest->previous <= RARE_AFTER || !made || made - tr->first > EXPECTED_WITHIN)
+        return 0;
+    for (uint64_t p = made - 1; p + EXPECTED_WITHIN > tr->first && kept(fc, p); p--)
+        if (at(fc, p)->tag == newest->tag && apart(at(fc, p)->previous, newest->previous) < least) {
+            least = apart(at(fc, p)->previous, newest->previous);
+            found = p;
+        }
+    return found;
+}
+
+/* The newest record was not expected. It may repeat an earlier one of its block, or one of its twin or of the
+ * block that it replaces. */
 static proposals propose_periods(const forecast *fc, const trail *tr) {
     proposals made = {0};
-    uint64_t own = before(fc, fc->now);
+    uint64_t own = before(fc, fc->now), replaced = find_replaced(fc, tr);
+    if (replaced) { /* its own records are then those of its making, which this one does not repeat */
+        propose(fc, &made, replaced);
+        own = 0;
+    }
     for (; own && made.count < RECENT_PROPOSALS; own = before(fc, own))
         propose(fc, &made, own);
     own = skip_to_cycle(fc, own);
@@ -218,10 +242,6 @@ static proposals propose_periods(const forecast *fc, const trail *tr) {
     while (twins && made.count < PROPOSALS && at(fc, twins)->next)
         propose(fc, &made, twins += at(fc, twins)->next);
     return made;
-}
-
-static uint64_t from_cycle(const forecast *fc, uint64_t position) {
-    return max_of(position, fc->cycle.reached) - min_of(position, fc->cycle.reached);
 }
 
 /* Moves the cursor to a proposal that has enough votes and a past more similar than `score`. Among those that
@@ -237,7 +257,7 @@ static void relocate(forecast *fc, const proposals *made, uint32_t votes, unsign
     for (unsigned i = 0; i < made->count; i++) {
         uint64_t position = fc->now - made->each[i].period;
         if (scores[i] > score && scores[i] >= best - best / ALIKE_WITHIN_PART &&
-            (!found || from_cycle(fc, position) < from_cycle(fc, found)))
+            (!found || apart(position, fc->cycle.reached) < apart(found, fc->cycle.reached)))
             found = position;
     }
     if (found) {
@@ -322,16 +342,29 @@ static bool is_circling(forecast *fc) {
     return fc->now - fc->furthest_at > CIRCLING_AFTER;
 }
 
-/* A cursor with a much shorter period is on a detour, such as an evaluation, and gets no further in it. */
+static bool is_alike(uint64_t rest, const cycle *c) {
+    return apart(rest, c->records) <= c->records / ALIKE_WITHIN_PART;
+}
+
+/* One block that has long been idle may only be named by a stale pointer, so a longer cycle needs several. */
 static void follow_cycle(forecast *fc) {
-    cycle *c = &fc->cycle;
+    cycle *c = &fc->cycle, *longer = &fc->longer;
     const record *newest = at(fc, fc->now);
-    uint64_t rest = newest->kind > TOUCH_FREED ? newest->previous : 0;
-    bool is_over = fc->now - c->ended_at > 2 * c->records;
-    if (rest && (is_over || rest >= c->records - c->records / ALIKE_WITHIN_PART))
-        *c = (cycle){.records = rest, .ended_at = fc->now, .reached = fc->now - rest};
-    else if (fc->cursor && fc->cursor < c->ended_at && forecast_period(fc) >= c->records / 2)
+    uint64_t rest = newest->previous ? newest->previous : fc->now - fc->oldest; /* at the least */
+    cycle ended = {.records = rest, .ended_at = fc->now, .reached = fc->now - rest, .votes = 1};
+    if (fc->cursor < c->ended_at && forecast_spans_cycle(fc))
         c->reached = fc->cursor;
+    if (newest->kind <= TOUCH_FREED || rest > LONGEST_CYCLE)
+        return;
+    bool is_voting = fc->now - longer->ended_at <= RARE_AFTER;
+    if (is_alike(rest, c) || (rest < c->records && fc->now - c->ended_at > 2 * c->records)) {
+        *c = ended;
+    } else if (is_voting && is_alike(rest, longer)) {
+        ended.votes = longer->votes + 1;
+        *(ended.votes < VOTES_FOR_CYCLE ? longer : c) = ended;
+    } else if (rest > max_of(c->records, is_voting ? longer->records : 0)) {
+        *longer = ended;
+    }
 }
 
 void forecast_note(forecast *fc, trail *tr, const sighting *seen) {
@@ -395,4 +428,5 @@ void forecast_growth(const forecast *fc, uint64_t present, uint64_t horizon, gro
         out->pages[i] = (uint32_t)(peak - present);
         out->ns[i] = fc->cursor ? excess(chunk_at(fc, end)->work_ns, chunk_at(fc, fc->cursor)->work_ns) : 0;
     }
+    out->swing = freed + peak - present;
 }

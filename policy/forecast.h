@@ -53,6 +53,7 @@ typedef struct cycle {
     uint64_t records;
     uint64_t ended_at; /* the last touch after such a rest */
     uint64_t reached;  /* the record of that rest up to which the job has since repeated it */
+    unsigned votes;    /* such touches in a row */
 } cycle;
 
 typedef struct forecast {
@@ -71,7 +72,7 @@ typedef struct forecast {
     uint64_t anchored_at; /* the last record of an old and rarely touched block that the cursor expected */
     unsigned misses;      /* two for each unexpected record, less one for each expected */
     proposals proposed;   /* by the last unexpected touch of a rarely touched block */
-    cycle cycle;
+    cycle cycle, longer;  /* the second has too few votes so far */
 } forecast;
 
 typedef struct sighting {
@@ -90,6 +91,7 @@ typedef struct prediction {
  * takes to get there if it never waits. */
 typedef struct growth {
     uint64_t step;
+    uint64_t swing;               /* from the fewest pages in use to the most */
     uint32_t pages[GROWTH_STEPS]; /* [i]: within (i + 1) * step */
     uint64_t ns[GROWTH_STEPS];
 } growth;
@@ -111,6 +113,11 @@ void forecast_growth(const forecast *fc, uint64_t used_pages, uint64_t horizon, 
 
 static inline uint64_t forecast_period(const forecast *fc) {
     return fc->cursor ? fc->now - fc->cursor : 0;
+}
+
+/* If not, the cursor is lost, or on a detour such as an evaluation. */
+static inline bool forecast_spans_cycle(const forecast *fc) {
+    return forecast_period(fc) > fc->cycle.records / 2;
 }
 
 #endif

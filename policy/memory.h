@@ -8,6 +8,7 @@
 /* What is expected of one page. Zeroed when the page gets new contents. */
 typedef struct outlook {
     uint64_t used_at; /* by the policy's clock */
+    uint64_t born_at; /* the record of its newest block's allocation */
     /* The sum of its blocks' forecasts, as of `epoch`: the next use, and the next that needs it fetched. */
     uint64_t epoch, use_at, need_at;
     /* The guesses for its other blocks that are nearest the present, on each side of it. */
@@ -18,6 +19,7 @@ typedef struct outlook {
     bool copy_dropped; /* since it was fetched */
     bool fetchable;    /* a streaming kernel uses it next, so a fetch is a choice */
     bool sparse;     /* a kernel reads a little of it next, so it gets only a frame that nothing else wants */
+    bool roomy;      /* its blocks leave half of it free */
     bool refused;    /* its contents did not pack well enough */
     bool rewritten;  /* it has changed while it had a copy on the disk */
     bool prefetched; /* it was fetched early and has not been used since */

@@ -30,6 +30,8 @@ void policy_note_page(policy *pol, outlook *o, touch kind) {
     if (kind == TOUCH_FREED)
         return;
     o->used_at = pol->clock;
+    if (kind == TOUCH_BORN)
+        o->born_at = pol->forecast.now;
     if (kind != TOUCH_SPARSE)
         o->streak = (uint8_t)(kind == TOUCH_STREAM ? min_of(o->streak + 1, LONGEST_STREAK) : o->streak / 2);
     pol->fetched_ahead -= o->prefetched && pol->fetched_ahead;

@@ -3,7 +3,8 @@
 #include "policy/packing.h"
 #include "policy/policy.h"
 
-/* A block whose guess has passed is taken to be needed as far ahead as that was ago. */
+/* A block whose guess has passed is taken to be needed as far ahead as that was ago. So is a page that is
+ * being filled: once it had left, each of the next blocks would begin another page. */
 uint64_t policy_next_use(const policy *pol, const outlook *o) {
     const forecast *fc = &pol->forecast;
     uint64_t distance = o->use_at ? o->use_at - fc->cursor : UINT64_MAX;
@@ -11,17 +12,20 @@ uint64_t policy_next_use(const policy *pol, const outlook *o) {
         distance = min_of(distance, o->due_at - fc->now);
     if (o->overdue_at)
         distance = min_of(distance, fc->now - o->overdue_at + 1);
+    if (o->roomy && o->born_at && fc->now - o->born_at < RARE_AFTER)
+        distance = min_of(distance, fc->now - o->born_at + 1);
     return distance == UINT64_MAX ? policy_distance(pol, pol->clock - o->used_at) : distance;
 }
 
-/* Strictly by distance, a loop over the weights would page one unbroken run of them, and leave the link idle
- * for the rest of the loop. So each counts as up to twice as far. */
-static uint64_t spread_bias(const policy *pol, const page_view *view, uint64_t distance) {
-    /* Training loses more by straying from the order of need, and decoding has streamed pages to spare. */
-    if (pol->unchanged_share < READ_ONLY_SHARE || pol->packing.on || pol->victim_streamed ||
-        !clean_is_likely(pol, view->outlook))
+/* Strictly by distance, a loop would page one unbroken run of its blocks, and leave the link idle for the
+ * rest of its time. So each page counts as up to several times as far. A job whose memory rises and falls,
+ * and that writes what it evicts, loses more by straying from the order of need. */
+static uint64_t spread_bias(const policy *pol, const situation *s, const page_view *view, uint64_t distance) {
+    bool is_level =
+        forecast_spans_cycle(&pol->forecast) && s->growth.swing <= s->overflow / LEVEL_WITHIN_PART;
+    if (pol->packing.on || !(is_level || pol->unchanged_share >= READ_ONLY_SHARE))
         return 0;
-    return distance * page_scatter(view->number) / 256;
+    return SPREAD_RATIO * distance * page_scatter(view->number) / 256;
 }
 
 /* While the ring is too small, any page should leave and be packed. Otherwise those take turns that are. */
@@ -66,7 +70,7 @@ void policy_offer_resident(const policy *pol, situation *s, const page_view *vie
     uint64_t distance = view->unwanted ? DISTANCE_NEVER : policy_next_use(pol, o), bias = 0;
     /* A page that leaves without a copy costs half as much to send away and fetch again. */
     if (!view->unwanted && !o->prefetched)
-        bias = spread_bias(pol, view, distance) + (leaves_cheaply(pol, view) ? distance : 0);
+        bias = spread_bias(pol, s, view, distance) + (leaves_cheaply(pol, view) ? distance : 0);
     s->hot += distance < s->period && !view->has_clean_copy &&
               distance + policy_distance(pol, pol->clock - o->used_at) <
                   min_of(s->period / HOT_DIVISOR, HOT_WITHIN);

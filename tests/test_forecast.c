@@ -151,6 +151,20 @@ START_TEST(the_optimizer_is_expected_after_the_last_pass) {
     ck_assert_int_ge(right, STEPS * 95 / 100);
 }
 
+START_TEST(a_stale_pointer_to_an_idle_block_does_not_lengthen_the_cycle) {
+    loop l = {.length = 1};
+    traced idle;
+    ck_assert(forecast_init(&l.fc));
+    see(&l, &idle, TOUCH_BORN, 0);
+    for (int step = 0; step < STEPS; step++) {
+        if (step == STEPS / 2)
+            see(&l, &idle, TOUCH_FETCH, 100);
+        run_step(&l);
+        ck_assert(step < WARM_STEPS || forecast_spans_cycle(&l.fc));
+    }
+    forecast_destroy(&l.fc);
+}
+
 /* The job was set up block by block, and then keeps to a few of those. */
 START_TEST(the_cursor_leaves_old_records_that_it_circles_among) {
     size_t kept = 1 + (size_t)_i;
@@ -219,6 +233,7 @@ void add_forecast_tests(Suite *suite) {
     TCase *tests = add_case(suite, "forecast");
     tcase_add_test(tests, a_period_longer_than_the_first_history_is_learned);
     tcase_add_loop_test(tests, the_optimizer_is_expected_after_the_last_pass, 0, 5);
+    tcase_add_test(tests, a_stale_pointer_to_an_idle_block_does_not_lengthen_the_cycle);
     tcase_add_loop_test(tests, the_cursor_leaves_old_records_that_it_circles_among, 0, 4);
     tcase_add_loop_test(tests, a_short_period_ends_once_the_job_has_a_longer_one, 0, 4);
     tcase_add_loop_test(tests, new_blocks_are_foreseen_despite_stale_pointers, 0, 12);

@@ -4,7 +4,6 @@
 
 #define FLOP_PER_NS 600000
 #define DEVICE_BYTES_PER_NS 3500
-#define LAUNCH_NS 20000
 #define WRITE_STRIDE_BYTES (16 * MIB)
 #define POLL_NS 200000
 

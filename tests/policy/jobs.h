@@ -4,7 +4,7 @@
 
 #include "tests/support.h"
 
-enum { MATRICES = 7, MOST_LAYERS = 32 };
+enum { MATRICES = 7, MOST_LAYERS = 32, LAUNCH_NS = 20000 };
 
 typedef struct tensor {
     void *pointer;

@@ -5,6 +5,7 @@
 
 #include "tests/policy/disk.h"
 #include "tests/policy/jobs.h"
+#include "tests/policy/loops.h"
 #include "tests/policy/serving.h"
 
 typedef struct scenario {
@@ -370,6 +371,7 @@ int main(void) {
     tcase_add_loop_test(tests, a_model_that_fits_once_it_is_packed_needs_no_link, 0, 2);
     tcase_add_loop_test(tests, a_larger_model_pins_and_moves_less_than_its_overflow, 0, 2);
     tcase_add_test(tests, a_model_that_does_not_pack_loses_nothing);
+    add_loop_case(suite);
     add_serving_case(suite);
     add_disk_tests(suite);
     return run_suite(suite);
