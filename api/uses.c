@@ -56,9 +56,9 @@ void ebb_use_set_complete(ebb_use *use) {
     use->closed = true;
 }
 
-void ebb_use_set_self_contained(ebb_use *use, bool by_framework) {
+void ebb_use_set_self_contained(ebb_use *use, bool live_only) {
     use->closed = use->self_contained = true;
-    use->by_framework = by_framework;
+    use->live_only = live_only;
 }
 
 bool ebb_use_in_framework_op(const ebb_use *use) {

@@ -12,7 +12,7 @@ struct ebb_use {
     int home;         /* the thread's device; -1 if no work is queued */
     uint32_t devices; /* those that the ranges lie on */
     uint32_t held;
-    bool closed, self_contained, by_framework, heard;
+    bool closed, self_contained, live_only, heard;
     scope_role scope;
     bool left_out; /* a range, for lack of memory */
     const char *name;

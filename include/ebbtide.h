@@ -251,9 +251,9 @@ void ebb_use_add(ebb_use *use, const void *pointer, size_t bytes);
 /* For `collect`: has the effect of EBB_USE_COMPLETE, and takes back EBB_USE_EVERYTHING. */
 void ebb_use_set_complete(ebb_use *use);
 /* For `collect`: the same, for work that needs nothing from the op around it. If all launches are such, ops
- * may be paused while pages move. Any other use is then open, and resumes them. `by_framework` says that only
- * an EBB_OP_FRAMEWORK op launches such work, so that a scanned word on freed memory is a false pointer. */
-void ebb_use_set_self_contained(ebb_use *use, bool by_framework);
+ * may be paused while pages move. Any other use is then open, and resumes them. `live_only` says that the
+ * work writes no freed memory, so that a scanned word on such memory needs no frames. */
+void ebb_use_set_self_contained(ebb_use *use, bool live_only);
 /* For `collect`: the work may touch this range too, whatever blocks lie there. It asks for no fetch. */
 void ebb_use_add_reach(ebb_use *use, const void *pointer, size_t bytes);
 /* For `collect`: whether the innermost op is EBB_OP_FRAMEWORK. */

@@ -15,7 +15,7 @@ static sweep blocks[BLOCKS], small;
 typedef struct launch {
     sweep kernel;
     const void *words[2]; /* its arguments */
-    bool self_contained, by_framework;
+    bool self_contained, live_only;
 } launch;
 
 static void note_pause(int now_paused, void *context) {
@@ -29,7 +29,7 @@ static void collect(ebb_use *use, void *context) {
     ebb_use_set_layout(use, 1);
     ebb_use_scan(use, l->words, sizeof l->words);
     if (l->self_contained)
-        ebb_use_set_self_contained(use, l->by_framework);
+        ebb_use_set_self_contained(use, l->live_only);
     else if (ebb_use_in_framework_op(use))
         ebb_use_set_complete(use);
 }
@@ -144,7 +144,7 @@ START_TEST(padding_fetches_nothing_while_they_are_paused) {
 }
 
 /* The unused slots of a list hold old addresses. */
-START_TEST(only_a_foreign_kernel_gets_frames_for_memory_that_was_freed_long_ago) {
+START_TEST(a_list_of_live_blocks_gets_no_frames_for_memory_that_was_freed_long_ago) {
     start();
     void *freed = written_block(2 * PAGE, 5);
     OK(ebb_free(freed));
@@ -155,6 +155,28 @@ START_TEST(only_a_foreign_kernel_gets_frames_for_memory_that_was_freed_long_ago)
     run_op((launch){small, {small.block, freed}, true, _i}, 0);
     ck_assert(paused);
     ck_assert_int_eq(lib.devices[0]->space.used_pages > before, !_i);
+}
+
+static void *made_in_op(size_t bytes) {
+    void *block = NULL;
+    OK(ebb_alloc(0, bytes, NULL, &block));
+    run_op(naming((sweep){block, bytes, 5, true}, NULL), 0);
+    return block;
+}
+
+START_TEST(a_late_write_outside_any_op_spares_older_blocks) {
+    start();
+    run_loop(_i * TRIAL, NULL);
+    void *freed = made_in_op(3 * PAGE);
+    made_in_op(PAGE);
+    OK(ebb_free(freed));
+    made_in_op(4 * PAGE);
+    run_loop(64 * BLOCKS, NULL);
+    ck_assert_int_eq(paused, _i);
+    run_use(naming((sweep){freed, 3 * PAGE, 84, true}, NULL), 0);
+    machine_settle();
+    for (size_t i = 0; i < BLOCKS; i++)
+        OK(check_block(blocks[i].block, PAGE, blocks[i].tag, NULL));
 }
 
 START_TEST(ops_go_on_while_an_operand_would_pass_for_padding) {
@@ -285,7 +307,8 @@ void add_scope_tests(Suite *suite) {
     tcase_add_test(tests, ops_go_on_while_they_narrow_words_to_views);
     tcase_add_test(tests, padding_fetches_nothing_while_they_are_paused);
     tcase_add_loop_test(tests, an_op_that_outlasts_a_pause_narrows_nothing, 0, 2);
-    tcase_add_loop_test(tests, only_a_foreign_kernel_gets_frames_for_memory_that_was_freed_long_ago, 0, 2);
+    tcase_add_loop_test(tests, a_list_of_live_blocks_gets_no_frames_for_memory_that_was_freed_long_ago, 0, 2);
+    tcase_add_loop_test(tests, a_late_write_outside_any_op_spares_older_blocks, 0, 2);
     tcase_add_test(tests, ops_go_on_while_an_operand_would_pass_for_padding);
     tcase_add_test(tests, a_trial_lasts_until_the_evicted_pages_have_been_used);
     tcase_add_test(tests, a_pause_ends_for_a_new_trial);

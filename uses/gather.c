@@ -118,7 +118,7 @@ ebb_use *use_gather(const ebb_use_desc *desc) {
     use->devices = use->held = 0;
     use->range_count = use->scanned_bytes = use->layout = 0;
     use->closed = is_vouched_for(desc);
-    use->heard = use->left_out = use->self_contained = use->by_framework = false;
+    use->heard = use->left_out = use->self_contained = use->live_only = false;
     use->scope = SCOPE_NONE;
     use->name = NULL;
     for (size_t i = 0; i < desc->range_count; i++)
@@ -180,5 +180,5 @@ void use_describe_op(const ebb_use *use, hold *h) {
         h->kernel = 0; /* it may only write the table, and then looks sparse */
     h->op = this_thread.described_depth ? &this_thread.describer : NULL;
     h->in_closed_op =
-        use->closed && (use->by_framework || thread_op_flags() & (EBB_OP_COMPLETE | EBB_OP_FRAMEWORK));
+        use->closed && (use->live_only || thread_op_flags() & (EBB_OP_COMPLETE | EBB_OP_FRAMEWORK));
 }

@@ -10,7 +10,7 @@
 #define BATCHED_PRODUCTS "cublas@(LtMatmul|?([SDCZH])@([Gg]emm|gemv)?(3m)StridedBatched?(Ex)?(_64))"
 
 /* A verdict has the bits of NVIDIA's libraries, and these. */
-enum { PYTORCH_CUDA = 1 << 8, PYTORCH_LINALG = 1 << 9, LISTED = 1 << 10 };
+enum { PYTORCH_CUDA = 1 << 8, PYTORCH_LINALG = 1 << 9, LISTED = 1 << 10, TAKES_LIST = 1 << 11 };
 enum { PYTORCH = PYTORCH_CUDA | PYTORCH_LINALG };
 
 /* cuFFT's tables of factors take up to 7 MiB each. What is larger is more likely a plan's work area. */
@@ -74,15 +74,17 @@ static unsigned judge_launch(const origin *from, const void *kernel) {
     bool listed = is_listed(from, kernel) ||
                   (part == PYTORCH_CUDA &&
                    (from->libraries ? is_dense_product(from) : pytorch_kernels_include(kernel)));
-    return from->libraries | part | (listed ? LISTED : 0);
+    return from->libraries | part | (listed ? LISTED : 0) |
+           (pytorch_kernels_take_list(kernel) ? TAKES_LIST : 0);
 }
 
 closure known_kernels_judge(uint64_t key, const char *name, bool in_framework_op) {
     unsigned verdict = origin_verdict(key, judge_launch, name ? name : "");
     if (!(verdict & (in_framework_op ? PYTORCH : LISTED)) || verdict & have_blocks)
         return CLOSURE_NONE;
-    if (verdict == (PYTORCH_CUDA | LISTED))
-        return CLOSURE_BY_FRAMEWORK;
+    /* An extension can launch some of the others on any pointer, such as CUB's. */
+    if (verdict == (PYTORCH_CUDA | LISTED | TAKES_LIST))
+        return CLOSURE_LIVE_ONLY;
     return verdict & LISTED ? CLOSURE_SELF_CONTAINED : CLOSURE_WITH_OP;
 }
 

@@ -118,7 +118,7 @@ static void collect_arguments(const call *c, const sink *to) {
     if (found == CLOSURE_WITH_OP)
         ebb_use_set_complete(to->use);
     else if (found)
-        ebb_use_set_self_contained(to->use, found == CLOSURE_BY_FRAMEWORK);
+        ebb_use_set_self_contained(to->use, found == CLOSURE_LIVE_ONLY);
 }
 
 /* Never 0, which would mean "always fetch". */

@@ -32,10 +32,6 @@ static const char *const families[] = {
     "@(gatherTopK|sampleMultinomial@(Once|WithReplacement)|renormRowsL1)",
 };
 
-/* These go by more of the mangled name. Some versions of the first have kept their list in device memory. */
-static const char *const signatures[] = {"_ZN2at6native*25multi_tensor_apply_kernelI*TensorList*Metadata*",
-                                         "_ZN2at6native6mbtopk*"};
-
 /* A mangled name begins with the length and the letters of each namespace, and then of the function. */
 static void find_function(const char *mangled, char *function, size_t bytes) {
     *function = '\0';
@@ -50,10 +46,9 @@ static void find_function(const char *mangled, char *function, size_t bytes) {
     }
 }
 
-static bool matches_any(const char *name, const char *const *patterns, size_t count) {
-    while (count && fnmatch(patterns[count - 1], name, FNM_EXTMATCH) != 0)
-        count--;
-    return count;
+/* Some versions have kept the list in device memory, under another type. */
+bool pytorch_kernels_take_list(const char *mangled) {
+    return !fnmatch("_ZN2at6native*25multi_tensor_apply_kernelI*TensorList*Metadata*", mangled, 0);
 }
 
 bool pytorch_kernels_include(const char *mangled) {
@@ -61,6 +56,8 @@ bool pytorch_kernels_include(const char *mangled) {
     find_function(mangled, function, sizeof function);
     if (strcasestr(mangled, "reverse_iterator") || strstr(mangled, "ReverseIterator"))
         return false; /* it points just past its tensor */
-    return matches_any(function, families, sizeof families / sizeof *families) ||
-           matches_any(mangled, signatures, sizeof signatures / sizeof *signatures);
+    for (size_t i = 0; i < sizeof families / sizeof *families; i++)
+        if (!fnmatch(families[i], function, FNM_EXTMATCH))
+            return true;
+    return pytorch_kernels_take_list(mangled) || !fnmatch("_ZN2at6native6mbtopk*", mangled, 0);
 }

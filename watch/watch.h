@@ -86,7 +86,7 @@ typedef enum closure {
     CLOSURE_NONE,
     CLOSURE_WITH_OP,
     CLOSURE_SELF_CONTAINED,
-    CLOSURE_BY_FRAMEWORK /* self-contained, and one of PyTorch's own kernels */
+    CLOSURE_LIVE_ONLY /* self-contained, and it writes no freed memory */
 } closure;
 
 /* Inside a launch. In a framework's op only PyTorch's own kernels count, and elsewhere only those of the
@@ -94,6 +94,8 @@ typedef enum closure {
 closure known_kernels_judge(uint64_t key, const char *name, bool in_framework_op);
 /* pytorch_kernels.c: PyTorch's part of that list. */
 bool pytorch_kernels_include(const char *mangled);
+/* Whether it gets a list of live tensors by value. The unused slots hold old addresses. */
+bool pytorch_kernels_take_list(const char *mangled);
 
 /* Inside an allocation: true if it may be a table that known kernels find through a symbol. The driver must
  * then serve it. */

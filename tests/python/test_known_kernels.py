@@ -17,7 +17,7 @@ GEMM, SOLVER = "libcublas.so.13:cublasGemmEx", "libcusolver.so.12:cusolverDnXget
 PLAIN_FFT = "_Z10vector_fftILj2048E3EPTIJLj16EEELj2ELj5EjfEv18kernel_arguments_tIT7_E"
 CUB = "_ZN3cub6detail6reduce18DeviceReduceKernelIfEEvT_"
 BITS = "_Z20kDequantizeBlockwiseIfLi512EEvPfPh _Z35kOptimizerStatic8bit2StateBlockwiseIfLi0EEvPT_"
-SELF_CONTAINED, BY_FRAMEWORK = 2, 3
+SELF_CONTAINED, LIVE_ONLY = 2, 3
 
 
 class Stacks:
@@ -51,7 +51,7 @@ class Stacks:
 
     def needs_no_op(self, kernel: str, *way: str) -> bool:
         closures = {self.call(function, kernel, *way) for function in ("launch", "launch_in_op")}
-        return closures == {BY_FRAMEWORK if way == (TORCH, RUNTIME) else SELF_CONTAINED}
+        return closures == {LIVE_ONLY if "multi_tensor_apply" in kernel else SELF_CONTAINED}
 
     def is_served(self, mib: int, *way: str) -> bool:
         return bool(self.call("is_served", str(mib << 20), *way))

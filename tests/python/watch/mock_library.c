@@ -60,8 +60,8 @@ void ebb_use_set_complete(ebb_use *use) {
     LOG("closed;");
 }
 
-void ebb_use_set_self_contained(ebb_use *use, bool by_framework) {
-    (void)by_framework;
+void ebb_use_set_self_contained(ebb_use *use, bool live_only) {
+    (void)live_only;
     ebb_use_set_complete(use);
 }
 
