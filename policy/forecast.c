@@ -342,29 +342,32 @@ static bool is_circling(forecast *fc) {
     return fc->now - fc->furthest_at > CIRCLING_AFTER;
 }
 
-static bool is_alike(uint64_t rest, const cycle *c) {
-    return apart(rest, c->records) <= c->records / ALIKE_WITHIN_PART;
+static bool is_alike(uint64_t rest, uint64_t to) {
+    return apart(rest, to) <= to / ALIKE_WITHIN_PART;
 }
 
-/* One block that has long been idle may only be named by a stale pointer, so a longer cycle needs several. */
+/* One long rest is no cycle. It may end with a checkpoint, or with a stale pointer to an idle block. */
+static bool has_rested_alike(const forecast *fc, uint64_t rest) {
+    uint64_t position = before(fc, fc->now);
+    for (int i = 0; i < TOUCHES_BETWEEN_RESTS && position; i++, position = before(fc, position))
+        if (is_alike(at(fc, position)->previous, rest))
+            return true;
+    return false;
+}
+
 static void follow_cycle(forecast *fc) {
-    cycle *c = &fc->cycle, *longer = &fc->longer;
+    cycle *c = &fc->cycle;
     const record *newest = at(fc, fc->now);
-    uint64_t rest = newest->previous ? newest->previous : fc->now - fc->oldest; /* at the least */
-    cycle ended = {.records = rest, .ended_at = fc->now, .reached = fc->now - rest, .votes = 1};
+    uint64_t rest = newest->kind > TOUCH_FREED ? newest->previous : 0;
+    if (newest->kind > TOUCH_FREED && !rest)
+        fc->unknown_at = fc->now;
     if (fc->cursor < c->ended_at && forecast_spans_cycle(fc))
         c->reached = fc->cursor;
-    if (newest->kind <= TOUCH_FREED || rest > LONGEST_CYCLE)
+    if (!rest || rest > LONGEST_CYCLE)
         return;
-    bool is_voting = fc->now - longer->ended_at <= RARE_AFTER;
-    if (is_alike(rest, c) || (rest < c->records && fc->now - c->ended_at > 2 * c->records)) {
-        *c = ended;
-    } else if (is_voting && is_alike(rest, longer)) {
-        ended.votes = longer->votes + 1;
-        *(ended.votes < VOTES_FOR_CYCLE ? longer : c) = ended;
-    } else if (rest > max_of(c->records, is_voting ? longer->records : 0)) {
-        *longer = ended;
-    }
+    if (is_alike(rest, c->records) ||
+        (rest < c->records ? fc->now - c->ended_at > 2 * c->records : has_rested_alike(fc, rest)))
+        *c = (cycle){.records = rest, .ended_at = fc->now, .reached = fc->now - rest};
 }
 
 void forecast_note(forecast *fc, trail *tr, const sighting *seen) {

@@ -47,13 +47,12 @@ typedef struct proposals {
     unsigned count;
 } proposals;
 
-/* The longest rest after which blocks have lately been touched again, such as an optimizer's state. It may
+/* The longest rest after which blocks keep being touched again, such as an optimizer's state. It may
  * span several passes that look alike, and tells them apart. */
 typedef struct cycle {
     uint64_t records;
     uint64_t ended_at; /* the last touch after such a rest */
     uint64_t reached;  /* the record of that rest up to which the job has since repeated it */
-    unsigned votes;    /* such touches in a row */
 } cycle;
 
 typedef struct forecast {
@@ -70,9 +69,10 @@ typedef struct forecast {
     uint64_t epoch;       /* changes when predictions made earlier may be wrong */
     uint64_t jump_to;     /* where the last touch would have put the cursor, had it been believed */
     uint64_t anchored_at; /* the last record of an old and rarely touched block that the cursor expected */
+    uint64_t unknown_at;  /* the last touch of a block that had no record */
     unsigned misses;      /* two for each unexpected record, less one for each expected */
     proposals proposed;   /* by the last unexpected touch of a rarely touched block */
-    cycle cycle, longer;  /* the second has too few votes so far */
+    cycle cycle;
 } forecast;
 
 typedef struct sighting {
@@ -118,6 +118,11 @@ static inline uint64_t forecast_period(const forecast *fc) {
 /* If not, the cursor is lost, or on a detour such as an evaluation. */
 static inline bool forecast_spans_cycle(const forecast *fc) {
     return forecast_period(fc) > fc->cycle.records / 2;
+}
+
+/* Whether the last period has all that the job is known to come back to. */
+static inline bool forecast_is_complete(const forecast *fc) {
+    return forecast_spans_cycle(fc) && fc->unknown_at <= fc->cursor;
 }
 
 #endif

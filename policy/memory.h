@@ -19,7 +19,7 @@ typedef struct outlook {
     bool copy_dropped; /* since it was fetched */
     bool fetchable;    /* a streaming kernel uses it next, so a fetch is a choice */
     bool sparse;     /* a kernel reads a little of it next, so it gets only a frame that nothing else wants */
-    bool roomy;      /* its blocks leave half of it free */
+    bool roomy;      /* its blocks together are no larger than half a page */
     bool refused;    /* its contents did not pack well enough */
     bool rewritten;  /* it has changed while it had a copy on the disk */
     bool prefetched; /* it was fetched early and has not been used since */

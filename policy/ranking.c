@@ -22,7 +22,7 @@ uint64_t policy_next_use(const policy *pol, const outlook *o) {
  * and that writes what it evicts, loses more by straying from the order of need. */
 static uint64_t spread_bias(const policy *pol, const situation *s, const page_view *view, uint64_t distance) {
     bool is_level =
-        forecast_spans_cycle(&pol->forecast) && s->growth.swing <= s->overflow / LEVEL_WITHIN_PART;
+        forecast_is_complete(&pol->forecast) && s->growth.swing <= s->overflow / LEVEL_WITHIN_PART;
     if (pol->packing.on || !(is_level || pol->unchanged_share >= READ_ONLY_SHARE))
         return 0;
     return SPREAD_RATIO * distance * page_scatter(view->number) / 256;

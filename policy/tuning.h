@@ -20,7 +20,7 @@ enum {
     TWIN_PROPOSALS = 12,   /* and of its twin's first ones */
     MOST_TOUCHES_SKIPPED = 1024, /* on the way to that place; it keeps a surprise quick */
     VOTES_TO_JUMP = 3,           /* one or two surprises that agree may be stale pointers */
-    VOTES_FOR_CYCLE = 8,         /* touches after a long rest; an optimizer's step or a model has many more */
+    TOUCHES_BETWEEN_RESTS = 16,  /* an optimizer that is not fused passes over its state several times */
     LONGEST_CYCLE = 1 << 20,     /* a hundred passes or so; a survey reads the peaks of a whole period */
     VOTE_SPACING = 10,           /* nearer surprises belong to one launch, and share a vote */
     SHORT_JUMP = 6,              /* the cursor follows one touch this far, about a launch's operands */
@@ -38,14 +38,14 @@ enum {
 enum {
     RANKED = 48,             /* the best of each kind that a plan sees: enough for several full queues */
     FRAMES_PER_SURVEY = 512, /* of each place, on average; that holds the lock for about 0.1 ms */
-    SPREAD_RATIO = 3, /* so a page from the last quarter of a loop can outrank one that was just used */
+    SPREAD_RATIO = 3, /* so a page that is due in a quarter of a loop can outrank one that was just used */
     LEVEL_WITHIN_PART =
         4, /* of the overflow; a loop's temporaries take less, and a step's activations more */
     STREAMED_FROM_STREAK =
         5,              /* training reads a weight a few times between two writes, and stays below this */
     LONGEST_STREAK = 16 /* it outlasts one prompt that needs the page fetched */
 };
-#define READ_ONLY_SHARE 0.3 /* with fewer unchanged evictions, the link is busy without spreading */
+#define READ_ONLY_SHARE 0.3 /* of evictions that are unchanged; training has fewer */
 
 /* ---- Looking ahead ---- */
 enum {

@@ -151,14 +151,15 @@ START_TEST(the_optimizer_is_expected_after_the_last_pass) {
     ck_assert_int_ge(right, STEPS * 95 / 100);
 }
 
-START_TEST(a_stale_pointer_to_an_idle_block_does_not_lengthen_the_cycle) {
+START_TEST(idle_blocks_that_are_touched_once_do_not_lengthen_the_cycle) {
     loop l = {.length = 1};
-    traced idle;
+    traced idle[LAYERS];
     ck_assert(forecast_init(&l.fc));
-    see(&l, &idle, TOUCH_BORN, 0);
+    for (size_t i = 0; i < LAYERS; i++)
+        see(&l, &idle[i], TOUCH_BORN, 0);
     for (int step = 0; step < STEPS; step++) {
-        if (step == STEPS / 2)
-            see(&l, &idle, TOUCH_FETCH, 100);
+        for (size_t i = 0; step == STEPS / 2 && i < LAYERS; i++)
+            see(&l, &idle[i], TOUCH_FETCH, 100);
         run_step(&l);
         ck_assert(step < WARM_STEPS || forecast_spans_cycle(&l.fc));
     }
@@ -233,7 +234,7 @@ void add_forecast_tests(Suite *suite) {
     TCase *tests = add_case(suite, "forecast");
     tcase_add_test(tests, a_period_longer_than_the_first_history_is_learned);
     tcase_add_loop_test(tests, the_optimizer_is_expected_after_the_last_pass, 0, 5);
-    tcase_add_test(tests, a_stale_pointer_to_an_idle_block_does_not_lengthen_the_cycle);
+    tcase_add_test(tests, idle_blocks_that_are_touched_once_do_not_lengthen_the_cycle);
     tcase_add_loop_test(tests, the_cursor_leaves_old_records_that_it_circles_among, 0, 4);
     tcase_add_loop_test(tests, a_short_period_ends_once_the_job_has_a_longer_one, 0, 4);
     tcase_add_loop_test(tests, new_blocks_are_foreseen_despite_stale_pointers, 0, 12);
