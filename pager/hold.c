@@ -4,10 +4,12 @@
 #include "alloc/quarantine.h"
 #include "base/array.h"
 #include "base/error.h"
+#include "pager/demotion.h"
 #include "pager/disk.h"
 #include "pager/fills.h"
 #include "pager/oversized.h"
 #include "pager/ranges.h"
+#include "pager/tiers.h"
 #include "pager/timings.h"
 #include "pager/unpack.h"
 
@@ -119,11 +121,20 @@ void hold_claim(pager *p, hold *h, hold_range *ranges, size_t count) {
         }
 }
 
+/* While nothing can be written, a page that has a copy on the disk must make way. The request stands
+ * meanwhile, or a fetch ahead would take the frame, and the page would lose its own copy to run in place. */
+static bool can_supply(pager *p, const page *pg) {
+    if (pager_can_supply(p))
+        return true;
+    return pg->copies[TIER_DISK] && !tiers_have_room(p) &&
+           (demotion_force(p) != DEMOTION_NEVER || pg->busy); /* the lock may have been dropped */
+}
+
 static bool awaits_fetch(pager *p, page *pg, bool cannot_wait, patience *pt) {
     if (notes_of(p, pg)->request != REQUEST_DEVICE)
         return false;
     if (pg->live && page_is_evicted(pg) && !pg->holds && !cannot_wait && !disk_read_failed(pg) &&
-        !patience_spent(p, pt) && pager_can_supply(p))
+        !patience_spent(p, pt) && can_supply(p, pg))
         return true;
     notes_of(p, pg)->request = REQUEST_NONE;
     return false;

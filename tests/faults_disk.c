@@ -150,11 +150,11 @@ START_TEST(survives_each_failure_of_the_disk_in_turn) {
 START_TEST(a_job_goes_on_while_the_disk_stays_full) {
     way = 10;
     ck_assert(ways[way].call == WRITE && ways[way].times == UINT_MAX);
-    job_configure(true, 6, 8);
+    job_configure(true, 4 + 2 * (size_t)(_i % 3), 8);
     OK(ebb_configure("packing", "off")); /* room that packing has made may be gone when a launch needs it */
     job_configure_disk(64);
     job_start();
-    calls_to_go = 1 + 3 * (uint64_t)_i;
+    calls_to_go = 1 + (uint64_t)_i / 3;
     while (succeeds(add_weight(packing_tag(weight_count))))
         continue;
     ck_assert_ptr_nonnull(strstr(ebb_last_error(), strerror(ENOSPC)));
@@ -185,6 +185,6 @@ START_TEST(moves_do_not_stop_while_a_page_cannot_be_read) {
 
 void add_failing_disk_tests(TCase *tests) {
     tcase_add_loop_test(tests, survives_each_failure_of_the_disk_in_turn, 0, sizeof ways / sizeof *ways);
-    tcase_add_loop_test(tests, a_job_goes_on_while_the_disk_stays_full, 0, 4);
+    tcase_add_loop_test(tests, a_job_goes_on_while_the_disk_stays_full, 0, 3 * 12);
     tcase_add_test(tests, moves_do_not_stop_while_a_page_cannot_be_read);
 }
