@@ -90,6 +90,7 @@ def install_after_allocation() -> str:
 
 
 def interrupt_while_paging() -> None:
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job inherits it ignored
     tensors = [mebibytes(64) for _ in range(6)]
     threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
     while True:
