@@ -170,7 +170,7 @@ START_TEST(a_late_write_outside_any_op_spares_older_blocks) {
     void *freed = made_in_op(3 * PAGE);
     made_in_op(PAGE);
     OK(ebb_free(freed));
-    made_in_op(4 * PAGE);
+    run_op(naming((sweep){made_in_op(4 * PAGE), 4 * PAGE, 5, false}, NULL), 0);
     run_loop(64 * BLOCKS, NULL);
     ck_assert_int_eq(paused, _i);
     run_use(naming((sweep){freed, 3 * PAGE, 84, true}, NULL), 0);
