@@ -126,7 +126,7 @@ void hold_claim(pager *p, hold *h, hold_range *ranges, size_t count) {
 static bool can_supply(pager *p, const page *pg) {
     if (pager_can_supply(p))
         return true;
-    return pg->copies[TIER_DISK] && !tiers_have_room(p) &&
+    return mode_moves(p->sp) && pg->copies[TIER_DISK] && !tiers_have_room(p) &&
            (demotion_force(p) != DEMOTION_NEVER || pg->busy); /* the lock may have been dropped */
 }
 
