@@ -48,7 +48,8 @@ libcore_la_SOURCES = \
 	policy/scopes.c policy/scopes.h policy/table.h policy/tuning.h \
 	pager/ahead.c pager/compaction.c pager/compaction.h pager/demotion.c pager/demotion.h pager/disk.h \
 	pager/disk_buffers.c pager/disk_growth.c pager/disk_size.c pager/disk_wear.c pager/tier_disk.c \
-	pager/fills.c pager/fills.h pager/freed.c pager/hold.c pager/hold.h pager/internal.h \
+	pager/fills.c pager/fills.h pager/freed.c pager/hold.c pager/hold.h \
+	pager/host_copies.c pager/host_copies.h pager/internal.h \
 	pager/life.c pager/link.c pager/link.h pager/mapping.c pager/modes.c pager/moves.c pager/moves.h \
 	pager/notes.c pager/packing.c pager/packing.h pager/pager.h \
 	pager/oversized.c pager/oversized.h pager/culprits.c pager/culprits.h \

@@ -1,12 +1,13 @@
 #include "pager/moves.h"
 
-#include "alloc/quarantine.h"
 #include <string.h>
 
 #include "alloc/pages.h"
+#include "alloc/quarantine.h"
 #include "base/error.h"
 #include "pager/compaction.h"
 #include "pager/disk.h"
+#include "pager/host_copies.h"
 #include "pager/packing.h"
 #include "policy/clean.h"
 #include "policy/disk.h"
@@ -334,7 +335,7 @@ static bool advance(pager *p, move *m) {
         after_transfer(p, m);
     if (m->phase == MOVE_UNMAP)
         going = unmap_step(p, m);
-    if (going && m->phase != MOVE_FREE && !tier_host_defers(p, m))
+    if (going && m->phase != MOVE_FREE && !host_copy_defers(p, m))
         going = m->phase == MOVE_MAP ? map_step(p, m) : queue_step(p, m);
     m->working = false;
     return going;
@@ -356,7 +357,7 @@ static bool behind_another(pager *p, const move *m) {
 /* A page that is asked for again need not leave while its copy waits for its turn. One that has been tried
  * may be running. */
 static bool recall(pager *p, move *m) {
-    if (m->working || m->copied_on || !tier_host_defers(p, m) || !m->page->claims)
+    if (m->working || m->copied_on || !host_copy_defers(p, m) || !m->page->claims)
         return false;
     p->totals.recalled_evictions++;
     give_up(p, m);
@@ -368,7 +369,7 @@ bool moves_advance(pager *p) {
         if (recall(p, m))
             return true;
         if (m->phase == MOVE_FREE || m->working || (m->queued && behind_another(p, m)) ||
-            tier_host_defers(p, m) || (m->transferring && !tier_disk_transfer_is_done(p, m)))
+            host_copy_defers(p, m) || (m->transferring && !tier_disk_transfer_is_done(p, m)))
             continue;
         drv_status status = m->queued ? p->sp->drv->event_query(move_event(m)) : DRV_OK;
         if (status && status != DRV_NOT_READY)

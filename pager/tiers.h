@@ -56,8 +56,6 @@ static inline drv_status tier_queue_copy(pager *p, move *m, link_queue *queue, e
 
 /* Gives the device's store a frame that an eviction has just freed, if the store is short of one. */
 bool tier_packed_adopt(pager *p, frame *f);
-/* Whether the copy of a move is to be paced, and must wait for its turn or for a worker. */
-bool tier_host_defers(const pager *p, const move *m);
 /* True if it has got a spare frame ready. Drops the lock. */
 bool tier_host_pin_ahead(pager *p);
 
