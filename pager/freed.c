@@ -50,8 +50,8 @@ page_run freed_pages_at(const pager *p, const hold *h, const hold_range *range) 
     const heap *in = pg->heap;
     bool reads_only = b || range->passive || h->in_closed_op;
     uint64_t since = reads_only ? in->newest_used : in->pool ? 0 : in->live_used;
-    /* No op vouches for this launch, and a write would not fault: it would land in another block's frame. */
     bool is_vouched_for = h->layout && h->scope != SCOPE_PAUSED;
+    /* No op vouches for this launch, and a write would not fault: it would land in another block's frame. */
     bool may_harm = !reads_only && !is_vouched_for && (pg->mapped || pg->live || pg->busy);
     return (may_harm ? freed_run_in_hole : freed_run)(sp, pg, since);
 }

@@ -4,7 +4,6 @@
 #include "alloc/quarantine.h"
 #include "base/array.h"
 #include "base/error.h"
-#include "pager/demotion.h"
 #include "pager/disk.h"
 #include "pager/fills.h"
 #include "pager/oversized.h"
@@ -127,7 +126,7 @@ static bool can_supply(pager *p, const page *pg) {
     if (pager_can_supply(p))
         return true;
     return mode_moves(p->sp) && pg->copies[TIER_DISK] && !tiers_have_room(p) &&
-           (demotion_force(p) != DEMOTION_NEVER || pg->busy); /* the lock may have been dropped */
+           (pager_demote(p) || pg->busy); /* the lock may have been dropped */
 }
 
 static bool awaits_fetch(pager *p, page *pg, bool cannot_wait, patience *pt) {
